@@ -1,0 +1,3 @@
+from renal.cli import main
+
+main()

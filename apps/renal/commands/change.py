@@ -1,0 +1,2 @@
+def change() -> None:
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def cohort() -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The HTTP server: MONAI Label's protocol, and our own pages."""

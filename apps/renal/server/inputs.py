@@ -1,0 +1,79 @@
+"""What routes take from a request: the site, the user, parameters and uploads."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, HTTPException, Request, UploadFile
+from pydantic import BaseModel, ValidationError
+
+from renal.server.guard import LOCAL_USER, Role, User
+from renal.server.site import Site
+from renal_core.errors import RenalError, UnreadableError
+from renal_core.formats.volumes import SINGLE_FILE_SUFFIXES, split_name
+
+M = TypeVar("M", bound=BaseModel)
+
+
+async def _site(request: Request) -> Site:
+    return request.app.state.site  # type: ignore[no-any-return]
+
+
+TheSite = Annotated[Site, Depends(_site)]
+
+
+def _at_least(role: Role) -> Any:
+    async def check(request: Request) -> User:
+        user: User = request.scope["user"]
+        if user.role < role:
+            raise HTTPException(403, f"this needs the {role.name} role")
+        return user
+
+    return Depends(check)
+
+
+Annotator = Annotated[User, _at_least(Role.annotator)]
+Reviewer = Annotated[User, _at_least(Role.reviewer)]
+Admin = Annotated[User, _at_least(Role.admin)]
+
+
+def _scratch(site: TheSite) -> Iterator[Path]:
+    with site.workspace.scratch() as folder:
+        yield folder
+
+
+#: A temporary folder that lasts until the response has been sent.
+Scratch = Annotated[Path, Depends(_scratch)]
+
+
+def parse(kind: type[M], text: str) -> M:
+    """A form field of JSON. The model is the allow-list: other keys are dropped."""
+    try:
+        return kind.model_validate_json(text if text.strip() not in ("", "null") else "{}")
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc'])) or 'JSON'}: {e['msg']}" for e in error.errors())
+        raise RenalError(f"bad params: {'; '.join(problems)}") from error
+
+
+def save_upload(upload: UploadFile, folder: Path, stem: str = "upload") -> Path:
+    """Keep an uploaded volume under a name of ours. Only its suffix comes from the client."""
+    suffix = split_name(upload.filename or ".nii.gz")[1]
+    if suffix not in SINGLE_FILE_SUFFIXES:
+        raise UnreadableError(
+            f"the file's name must end in one of {', '.join(SINGLE_FILE_SUFFIXES)}"
+        )
+    return copy_upload(upload, folder / (stem + suffix))
+
+
+def copy_upload(upload: UploadFile, path: Path) -> Path:
+    with path.open("wb") as file:
+        shutil.copyfileobj(upload.file, file, 1 << 20)
+    return path
+
+
+def author(user: User, client_id: str | None) -> str:
+    """The account, or while there are none, the name that the client gives."""
+    return client_id if user is LOCAL_USER and client_id else user.name

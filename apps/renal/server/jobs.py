@@ -1,0 +1,84 @@
+"""Background jobs, reported in the shape that MONAI Label's clients expect."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from renal_core.errors import ConflictError, NotFoundError, RenalError
+
+logger = logging.getLogger(__name__)
+
+#: Does the work, and returns early once the event is set.
+Work = Callable[[threading.Event], Any]
+
+_JOBS_REMEMBERED = 20
+
+
+class BusyError(ConflictError):
+    """A job of this kind is already running."""
+
+
+class Jobs:
+    """Jobs of one kind, of which one runs at a time."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self._jobs: deque[dict[str, Any]] = deque(maxlen=_JOBS_REMEMBERED)
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def running(self) -> bool:
+        return bool(self._jobs) and self._jobs[-1]["status"] == "RUNNING"
+
+    def start(self, request: dict[str, Any], work: Work, *, wait: bool = False) -> Any:
+        """Return the job's status, or with ``wait`` its result."""
+        job: dict[str, Any] = {"id": uuid.uuid4().hex, "status": "RUNNING", "request": request}
+        job |= {"start_ts": _now(), "end_ts": None, "result": None, "details": []}
+        with self._lock:
+            if self.running:
+                raise BusyError(f"a {self.kind} job is already running")
+            self._jobs.append(job)
+            self._stop = threading.Event()
+            thread = self._thread = threading.Thread(
+                target=self._run, args=(job, work), daemon=True
+            )
+            thread.start()
+        if not wait:
+            return dict(job)
+        thread.join()
+        if job["status"] == "ERROR":
+            raise RenalError(f"the {self.kind} job failed: {job['details']}")
+        return job["result"]
+
+    def status(self, *, everything: bool = False, only_running: bool = False) -> Any:
+        if not self._jobs or (only_running and not self.running):
+            raise NotFoundError(f"no {self.kind} job {'is running' if only_running else 'has run'}")
+        return list(self._jobs) if everything else self._jobs[-1]
+
+    def stop(self) -> dict[str, Any] | None:
+        if not self.running or self._thread is None:
+            return None
+        self._stop.set()
+        self._thread.join(30)
+        return self._jobs[-1]
+
+    def _run(self, job: dict[str, Any], work: Work) -> None:
+        try:
+            job["result"] = work(self._stop)
+            status = "STOPPED" if self._stop.is_set() else "DONE"
+        except Exception as error:
+            logger.error("A %s job failed", self.kind, exc_info=not isinstance(error, RenalError))
+            job["details"], status = [str(error)], "ERROR"
+        job |= {"status": status, "end_ts": _now()}
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S")

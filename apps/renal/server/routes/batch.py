@@ -1,0 +1,62 @@
+"""Drafting many stored scans in one job."""
+
+import threading
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from renal import api
+from renal.batch import FAILURES
+from renal.server.inputs import Admin, Annotator, TheSite
+from renal.store.records import DRAFT, FINAL
+from renal_core.errors import LabelError
+
+router = APIRouter(prefix="/batch/infer")
+
+
+class BatchParams(BaseModel):
+    save_label: bool = True
+    label_tag: str = DRAFT
+    max_batch_size: int = Field(default=0, ge=0)
+
+
+@router.post("/{model}")
+def start(
+    site: TheSite,
+    _: Admin,
+    model: str,
+    images: Literal["all", "labeled", "unlabeled"] = "all",
+    run_sync: bool = False,
+    params: BatchParams | None = None,
+) -> Any:
+    asked, segmenter = params or BatchParams(), site.segmenter(model)
+    if asked.label_tag == FINAL:
+        raise LabelError("a model's drafts cannot be saved as final")
+    scans = site.store.scans(labelled={"all": None, "labeled": True, "unlabeled": False}[images])
+
+    def work(stop: threading.Event) -> dict[str, Any]:
+        outcomes: dict[str, Any] = {}
+        for scan in scans[: asked.max_batch_size or None]:
+            if stop.is_set():
+                break
+            try:
+                result = api.result_of(segmenter(site.store.read_scan(scan, keep=False)), segmenter)
+                if asked.save_label:
+                    site.save_draft(scan, result, asked.label_tag)
+                outcomes[scan.id] = {"tag": asked.label_tag, "params": result.measurements}
+            except FAILURES as error:
+                outcomes[scan.id] = {"error": str(error)}
+        return outcomes
+
+    return site.batch_jobs.start({"model": model, "images": images}, work, wait=run_sync)
+
+
+@router.get("")
+def status(site: TheSite, _: Annotator, all: bool = False, check_if_running: bool = False) -> Any:
+    return site.batch_jobs.status(everything=all, only_running=check_if_running)
+
+
+@router.delete("")
+def stop(site: TheSite, _: Admin) -> Any:
+    return site.batch_jobs.stop()

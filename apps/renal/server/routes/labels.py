@@ -1,0 +1,129 @@
+"""Saving, fetching and reopening labels."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Form, UploadFile
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from renal.server.inputs import Annotator, Reviewer, Scratch, TheSite, author, parse, save_upload
+from renal.store.records import FINAL, Label
+from renal_core.errors import GeometryError
+from renal_core.formats.label_files import from_layers, read_label
+from renal_core.labels import CODINGS, names_from_label_info
+from renal_core.measurements.ct import measure_ct
+from renal_core.volume import Volume
+
+router = APIRouter(prefix="/datastore")
+
+
+class ReviewParams(BaseModel):
+    segmentationMeta: dict[str, str | int | None] | None = None  # noqa: N815
+
+
+class SaveParams(ReviewParams):
+    label_info: Any = None
+    client_id: str | None = Field(None, max_length=200)
+
+
+@router.put("/label")
+def save(
+    site: TheSite,
+    user: Annotator,
+    scratch: Scratch,
+    image: str,
+    label: UploadFile,
+    tag: str = FINAL,
+    params: Annotated[str, Form()] = "",
+) -> dict[str, Any]:
+    """Check a label, map it by name, and answer with its measurements once it is durable."""
+    asked, scan = parse(SaveParams, params), site.store.scan(image)
+    with site.scans_at_once:
+        volume = uploaded_label(label, asked.label_info, site.store.read_scan(scan), scratch)
+        figures = measure_ct(volume)
+        saved = site.store.save_label(
+            scan, volume, tag=tag or FINAL, author=author(user, asked.client_id),
+            info=asked.model_dump(include={"segmentationMeta"}, exclude_none=True),
+        )  # fmt: skip
+    kept = {"tag": saved.tag, "version": saved.version, "pending": saved.pending}
+    return {"image": scan.id, "label": scan.id, **kept, "measurements": figures}
+
+
+def uploaded_label(upload: UploadFile, label_info: Any, scan: Volume, scratch: Path) -> Volume:
+    """A label file, or as ``.bin`` the bare bytes of one in the scan's own voxel order."""
+    names = names_from_label_info(label_info)
+    if not (upload.filename or "").lower().endswith(".bin"):
+        return read_label(save_upload(upload, scratch, "label"), names, scan=scan)
+    if upload.size not in (scan.array.size, 2 * scan.array.size):
+        raise GeometryError(f"got {upload.size} bytes for a scan of {scan.array.size} voxels")
+    voxels = np.frombuffer(
+        upload.file.read(), np.uint8 if upload.size == scan.array.size else "<u2"
+    )
+    layer = scan.with_array(voxels.reshape(scan.shape, order="F"))
+    return from_layers([(layer, names or CODINGS["renal"])], scan=scan)
+
+
+@router.head("/label")
+@router.get("/label")
+def download(
+    site: TheSite,
+    _: Annotator,
+    label: str = "",
+    image: str = "",
+    tag: str = FINAL,
+    version: int | None = None,
+) -> FileResponse:
+    scan = site.store.scan(label or image)
+    path = site.store.label_path(site.store.label(scan, tag, version))
+    return FileResponse(path, media_type="application/octet-stream", filename=f"{scan.id}.nii.gz")
+
+
+@router.delete("/label")
+def withdraw(site: TheSite, _: Reviewer, id: str, tag: str) -> dict[str, str]:
+    """Withdrawing the final label reopens the case. No version is deleted."""
+    scan = site.store.scan(id)
+    site.store.withdraw(scan, site.store.label(scan, tag).tag)
+    return {}
+
+
+@router.get("/label/history")
+def history(site: TheSite, _: Annotator, label: str) -> list[dict[str, Any]]:
+    hidden = ("file", "info", "reference")
+    return [
+        {name: value for name, value in asdict(version).items() if name not in hidden}
+        for version in site.store.history(site.store.scan(label))
+    ]
+
+
+@router.get("/label/info")
+def read_info(site: TheSite, _: Annotator, label: str, tag: str = FINAL) -> dict[str, Any]:
+    return label_info(site.store.label(site.store.scan(label), tag))
+
+
+@router.put("/label/info")
+@router.put("/updatelabelinfo")
+def update_info(
+    site: TheSite,
+    _: Reviewer,
+    label: str,
+    tag: str = FINAL,
+    info: Annotated[str, Form()] = "",
+    params: Annotated[str, Form()] = "",
+) -> None:
+    fields = parse(ReviewParams, info or params).model_dump(exclude_none=True)
+    site.store.update_label_info(site.store.label(site.store.scan(label), tag), fields)
+
+
+def label_info(label: Label) -> dict[str, Any]:
+    return label.info | {
+        "name": f"{label.scan}.nii.gz",
+        "ts": int(label.time),
+        "client_id": label.author,
+        "version": label.version,
+        "model_version": label.model_version,
+        "pending": label.pending,
+        "problem": label.problem,
+    }

@@ -1,0 +1,49 @@
+"""A site's settings: options or ``--conf NAME VALUE``, then ``RENAL_NAME``, then defaults."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import Any, Literal
+
+from platformdirs import user_data_path
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from renal_core.errors import RenalError
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RENAL_", frozen=True)
+
+    studies: str
+    """A folder, or a DICOMweb address."""
+    workspace: Path | None = None
+    labels: Literal["renal", "kits", "btcv"] | None = None
+    """The coding of a folder's existing labels, where nothing names their values."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    scoring: bool = True
+    """Whether unlabelled scans are drafted and ranked in the background."""
+    lease_minutes: float = Field(60, gt=0)
+
+    @classmethod
+    def given(cls, **values: Any) -> Settings:
+        """From values that a user typed. None stands for one that was left out."""
+        try:
+            return cls(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            problems = (f"{item['loc'][0]}: {item['msg']}" for item in error.errors())
+            raise RenalError(f"bad setting {'; '.join(problems)}") from error
+
+    @property
+    def is_archive(self) -> bool:
+        return self.studies.lower().startswith(("http://", "https://"))
+
+    @property
+    def workspace_path(self) -> Path:
+        if self.workspace:
+            return self.workspace.absolute()
+        if not self.is_archive:
+            return Path(self.studies).absolute() / ".renal"
+        address = self.studies.rstrip("/").rpartition("@")[2].rpartition("://")[2]
+        return user_data_path("renal") / hashlib.sha256(address.encode()).hexdigest()[:16]

@@ -1,0 +1,89 @@
+"""What the datastore keeps, and what it asks of a folder or an archive."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from renal_core.volume import Volume
+
+#: MONAI Label's tags for a finished label and for a model's draft.
+FINAL, DRAFT = "final", "original"
+
+
+@dataclass(frozen=True)
+class Scan:
+    id: str
+    name: str
+    modality: str | None
+    fingerprint: str
+    info: dict[str, Any]
+    """Free fields, and DICOM keywords such as ``PatientID`` and ``StudyInstanceUID``."""
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> Scan:
+        info = {"name": row["name"], "ts": int(row["added"])} | json.loads(row["info"])
+        return cls(row["id"], row["name"], row["modality"], row["fingerprint"], info)
+
+
+@dataclass(frozen=True)
+class Label:
+    """One version of a label; schema.sql describes the fields."""
+
+    scan: str
+    tag: str
+    author: str
+    time: float
+    info: dict[str, Any] = field(default_factory=dict)
+    reference: str | None = None
+    model_version: str | None = None
+    version: int = 0
+    file: str | None = None
+    pending: bool = False
+    problem: str | None = None
+    withdrawn: bool = False
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> Label:
+        flags: dict[str, Any] = {name: bool(row[name]) for name in ("pending", "withdrawn")}
+        return cls(**dict(row) | flags | {"info": json.loads(row["info"])})
+
+
+@dataclass(frozen=True)
+class Listing:
+    """All that a folder or archive holds. Each label has a ``reference``."""
+
+    scans: list[Scan]
+    labels: list[Label]
+
+
+class Backend(Protocol):
+    """A folder or an archive. Methods raise ``UnavailableError`` if it does not answer."""
+
+    def poll(self) -> Listing | None:
+        """The contents, or None if they are as at the last call."""
+
+    def scan_path(self, scan: Scan) -> Path:
+        """A local file with the scan's voxels, on the grid that viewers see."""
+
+    def add_scan(self, scan_id: str, file: Path) -> None: ...
+
+    def remove_scan(self, scan: Scan) -> None: ...
+
+    def fetch_label(self, scan: Scan, label: Label, image: Volume) -> Volume:
+        """A listed label, in our coding and on the grid of the scan's ``image``."""
+
+    def publishes(self, tag: str) -> bool:
+        """Whether labels of this tag belong in the folder or archive too."""
+
+    def publish(self, scan: Scan, label: Label, file: Path) -> str:
+        """Store a label there, and return the reference under which it will be listed.
+
+        After a crash it is called again for the same label, and must not store it twice.
+        """
+
+    def retract(self, scan: Scan, tag: str) -> None:
+        """Called when all of a scan's labels of a tag have been withdrawn."""

@@ -1,0 +1,81 @@
+"""The folder in which a site's label versions, scores, accounts and models are kept."""
+
+from __future__ import annotations
+
+import shutil
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from renal_core.errors import RenalError
+
+FORMAT_VERSION = 1
+
+_SCHEMA = Path(__file__).with_name("schema.sql")
+
+
+class Workspace:
+    """An SQLite database and the files that it names. Threads and processes may share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._local = threading.local()
+        try:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (version,) = self.rows("PRAGMA user_version")[0]
+        except (OSError, sqlite3.Error) as error:
+            raise RenalError(
+                f"cannot open the workspace {path}: {error}; see --workspace"
+            ) from error
+        if version > FORMAT_VERSION:
+            raise RenalError(
+                f"the workspace {path} has format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade Renal"
+            )
+        if not version:
+            stamp = f"PRAGMA user_version = {FORMAT_VERSION}"
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {_SCHEMA.read_text()} {stamp}; COMMIT"
+            )
+
+    def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
+        """Run one statement. Outside a transaction, a change is durable when this returns."""
+        return self._connection.execute(query, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make this thread's statements one change, which no other writer interleaves with."""
+        self._connection.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+    def folder(self, name: str) -> Path:
+        (self.path / name).mkdir(exist_ok=True)
+        return self.path / name
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder. It is in the workspace since it may hold patient data."""
+        with tempfile.TemporaryDirectory(dir=self.folder("tmp")) as name:
+            yield Path(name)
+
+    def sweep(self) -> None:
+        """Remove what a killed server left behind. Only a starting server may call this."""
+        shutil.rmtree(self.path / "tmp", ignore_errors=True)
+        for partial in self.folder("labels").glob(".partial-*"):
+            partial.unlink()
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "connection"):
+            connection = sqlite3.connect(
+                self.path / "renal.sqlite", timeout=30, isolation_level=None
+            )
+            connection.row_factory = sqlite3.Row
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            self._local.connection = connection
+        return self._local.connection  # type: ignore[no-any-return]

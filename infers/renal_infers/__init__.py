@@ -1,0 +1,1 @@
+"""Turning an image, or clicks, into a label."""

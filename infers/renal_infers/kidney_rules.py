@@ -1,0 +1,88 @@
+"""From probabilities of kidney, lesion and tumour to a CT label, one whole piece at a time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from renal_core.labels import Ct
+from renal_core.masks import Piece, dilate, pieces
+from renal_core.resample import Lattice, resample
+from renal_core.volume import Array, Box, Volume, grow_box
+
+#: The smallest thing that counts as a kidney, unless the scan cuts it off.
+_MIN_KIDNEY_ML = 3.0
+_MIN_CUT_KIDNEY_ML = 0.3
+
+_MIN_LESION_ML = 0.05
+_MIN_TUMOR_ML = 0.3
+
+#: The mean probability that a lesion, or a tumour, needs over its voxels.
+_SURE_LESION = 0.7
+_SURE_TUMOR = 0.75
+
+#: In a lesion that is part tumour and part cyst, the minority stays if it is this sure.
+_SURE_MINORITY = 0.9
+
+
+def decide(probability: Array, grid: Volume, seeds_mm: Array, at_edge: tuple[bool, bool]) -> Array:
+    """Edit the probabilities so that each piece is kept, dropped or named as a whole.
+
+    ``seeds_mm`` are the finder's points, and ``at_edge`` says whether the first and the last
+    slice are the scan's own.
+    """
+    decided = probability.copy()
+    seeds = np.rint(grid.to_indices(seeds_mm)).astype(int)
+    seeded = np.zeros(grid.shape, bool)
+    seeded[tuple(seeds[((seeds >= 0) & (seeds < grid.shape)).all(axis=1)].T)] = True
+    for piece in pieces(grid.with_array(decided[0] > 0.5)):
+        levels = piece.box[0]
+        cut = (at_edge[0] and levels.start == 0) or (at_edge[1] and levels.stop == grid.shape[0])
+        large = piece.volume_ml >= (_MIN_CUT_KIDNEY_ML if cut else _MIN_KIDNEY_ML)
+        if not (large and seeded[piece.box][piece.mask.array].any()):
+            decided[0][piece.box][piece.mask.array] = 0
+    decide_lesions(decided, grid)
+    return decided
+
+
+def decide_lesions(decided: Array, grid: Volume) -> None:
+    """Make each lesion a tumour, a cyst or nothing, in place."""
+    kidney, lesion, tumor = decided
+    np.maximum(lesion, tumor, out=lesion)
+    share = tumor / lesion.clip(1e-6)
+    tumor[:] = 0
+    for piece in pieces(grid.with_array((lesion > 0.5) & (kidney > 0.5))):
+        own = piece.mask.array
+        sureness, tumor_share = lesion[piece.box][own], share[piece.box][own]
+        is_tumor = np.average(tumor_share, weights=sureness) > 0.5
+        least_ml, sure = (
+            (_MIN_TUMOR_ML, _SURE_TUMOR) if is_tumor else (_MIN_LESION_ML, _SURE_LESION)
+        )
+        if piece.volume_ml < least_ml or sureness.mean() < sure:
+            lesion[piece.box][own] = 0
+            continue
+        _fill(tumor, piece.box, piece, is_tumor)
+        against = 1 - share[piece.box] if is_tumor else share[piece.box]
+        for part in pieces(piece.mask.with_array(own & (against > 0.5))):
+            if against[part.box][part.mask.array].mean() >= _SURE_MINORITY:
+                tumor[piece.box][part.box][part.mask.array] = not is_tumor
+
+
+def _fill(array: Array, box: Box, piece: Piece, value: float) -> None:
+    """Set a piece and the voxels around it, which interpolation reaches."""
+    wider = grow_box(box, 1, array.shape)
+    mask = np.zeros(array[wider].shape, bool)
+    inner = tuple(
+        slice(p.start - w.start, p.stop - w.start) for p, w in zip(box, wider, strict=True)
+    )
+    mask[inner] = piece.mask.array
+    array[wider][dilate(mask)] = value
+
+
+def paint(decided: Array, lattice: Lattice, box: Box) -> Array:
+    """The label of the scan's voxels within a box. Every kidney is still the right one."""
+    back = lattice.inverse(box)
+    label = (resample(decided[0], back) > 0.5).view(np.uint8)
+    if decided[1].max() > 0.5:
+        lesion = (resample(decided[1], back) > 0.5) & (label > 0)
+        label[lesion] = np.where(resample(decided[2], back)[lesion] > 0.5, Ct.tumor, Ct.cyst)
+    return label

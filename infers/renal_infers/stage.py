@@ -1,0 +1,39 @@
+"""Running one stage's network over an image that is already on the stage's grid."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from renal_core.models import Stage
+from renal_core.volume import Array
+from renal_infers.runtime import Runnable
+
+#: Pixels given to the network at a time, which bounds its memory.
+_PIXELS_AT_ONCE = 1 << 20
+
+
+def probabilities(
+    network: Runnable,
+    stage: Stage,
+    image: Array,
+    window: tuple[float, float],
+    hints: Array | None = None,
+) -> Array:
+    """Each region's probability: (regions, depth, height, width), like ``hints``."""
+    design, (depth, height, width) = stage.architecture, image.shape
+    low, high = window
+    scaled = (image - low) * np.float32(2 / (high - low)) - 1
+    reach = np.arange(-design.context, design.context + 1)
+    overlap = len(design.channels)  # No fewer slices than features travel between neighbours.
+    run = max(_PIXELS_AT_ONCE // (height * width), 4 * overlap)
+    logits = np.empty((design.outputs, depth, height, width), np.float32)
+    for start in range(0, depth, run):
+        first, last = max(start - overlap, 0), min(start + run + overlap, depth)
+        slices = np.zeros((last - first, design.inputs, height, width), np.float32)
+        slices[:, : len(reach)] = scaled[
+            (np.arange(first, last)[:, None] + reach).clip(0, depth - 1)
+        ]
+        if hints is not None:
+            slices[:, len(reach) :] = hints[:, first:last].swapaxes(0, 1)
+        logits[:, start : start + run] = network(slices)[start - first :][:run].swapaxes(0, 1)
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))

@@ -1,0 +1,1 @@
+"""Images and geometry, formats, label schemes, networks and measurements."""

@@ -1,0 +1,37 @@
+"""Errors whose message is meant for the user."""
+
+
+class RenalError(Exception):
+    """Something the user can put right. The message names the cause."""
+
+
+class UnreadableError(RenalError):
+    """A file is missing, damaged or not in a supported format."""
+
+
+class GeometryError(RenalError):
+    """Voxels cannot be placed in the patient, or two grids differ."""
+
+
+class TooLargeError(RenalError):
+    """An input is past a stated limit."""
+
+
+class ModalityError(RenalError):
+    """A scan is not of the kind that the model was trained on."""
+
+
+class LabelError(RenalError):
+    """A label holds values or names that its scheme does not know."""
+
+
+class NotFoundError(RenalError):
+    """No model, scan or label has the requested name."""
+
+
+class ConflictError(RenalError):
+    """The request clashes with something that exists or is running."""
+
+
+class UnavailableError(RenalError):
+    """Something that we depend on, such as the archive, does not answer."""

@@ -1,0 +1,209 @@
+"""Sorting DICOM files into scans, from their headers alone."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.errors import InvalidDicomError
+
+from renal_core.errors import UnreadableError
+
+#: Slices closer than this are at the same place.
+SAME_PLACE_MM = 0.02
+
+_VOLUME_MODALITIES = ("CT", "MR", "PT", "NM")
+
+#: What may tell phases within one series apart, most telling first.
+_PHASE_ATTRIBUTES = (
+    "TemporalPositionIdentifier", "EchoNumbers", "AcquisitionNumber", "ImageType",
+    "ConvolutionKernel", "AcquisitionTime",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One slice: a file, or one frame of an enhanced multi-frame file."""
+
+    path: Path
+    header: Any
+    """The file's dataset, without its pixels."""
+    index: int
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    pixel_mm: tuple[float, ...]
+    """Between rows, then between columns."""
+    slope: float
+    intercept: float
+
+    @property
+    def height_mm(self) -> float:
+        """The position along the slice's normal."""
+        (a, b, c, d, e, f), (x, y, z) = self.orientation, self.position
+        return x * (b * f - c * e) + y * (c * d - a * f) + z * (a * e - b * d)
+
+
+@dataclass(frozen=True, eq=False)
+class DicomScan:
+    """The slices of one phase of one series, in order along their normal."""
+
+    frames: list[Frame]
+
+    @property
+    def header(self) -> Any:
+        return self.frames[0].header
+
+
+def find_scans(paths: Iterable[Path]) -> tuple[list[DicomScan], list[UnreadableError]]:
+    """The scans among some files, and an error for each damaged DICOM file.
+
+    Files that are not DICOM, and scouts, reports, segmentations and screenshots, are passed over.
+    """
+    frames: dict[Hashable, Frame] = {}
+    damaged = []
+    for path in paths:
+        try:
+            for frame in _frames(path):
+                uid = frame.header.get("SOPInstanceUID")
+                frames.setdefault((uid or path, frame.position, frame.index), frame)
+        except InvalidDicomError:
+            continue
+        except Exception as error:  # pydicom raises many kinds for a broken header.
+            damaged.append(UnreadableError(f"{path.name} is a damaged DICOM file: {error}"))
+    stacks = _grouped(frames.values(), _stack_key)
+    scans = [
+        DicomScan(sorted(phase, key=lambda frame: frame.height_mm))
+        for stack in stacks
+        for parallel in _by_orientation(stack)
+        for phase in _phases(parallel)
+        if len(phase) > 1
+    ]
+    return sorted(scans, key=_scan_order), damaged
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every file in a folder and its subfolders, hidden ones aside."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def _frames(path: Path) -> list[Frame]:
+    header = pydicom.dcmread(path, stop_before_pixels=True)
+    if not header and path.name != "DICOMDIR":
+        raise EOFError("it ends after its preamble")
+    if header.get("Modality") not in _VOLUME_MODALITIES or "LOCALIZER" in (
+        header.get("ImageType") or ()
+    ):
+        return []
+    shared = list(header.get("SharedFunctionalGroupsSequence") or ())
+    found = []
+    for index, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [None]):
+        groups = shared if own is None else [own, *shared]
+        place, facing, measures, values = (
+            next((group.get(name)[0] for group in groups if group.get(name)), header)
+            for name in (
+                "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence",
+                "PixelValueTransformationSequence",
+            )
+        )  # fmt: skip
+        geometry = [
+            tuple(map(float, item.get(name) or ()))
+            for item, name in (
+                (place, "ImagePositionPatient"),
+                (facing, "ImageOrientationPatient"),
+                (measures, "PixelSpacing"),
+            )
+        ]
+        if [len(part) for part in geometry] == [3, 6, 2]:
+            slope, intercept = values.get("RescaleSlope") or 1, values.get("RescaleIntercept") or 0
+            position, orientation, pixel_mm = geometry
+            found.append(
+                Frame(
+                    path,
+                    header,
+                    index,
+                    position,
+                    orientation,
+                    pixel_mm,
+                    float(slope),
+                    float(intercept),
+                )
+            )
+    return found
+
+
+def _stack_key(frame: Frame) -> Hashable:
+    header = frame.header
+    return header.get("SeriesInstanceUID"), header.get("Rows"), header.get("Columns")
+
+
+def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[key(frame)].append(frame)
+    return list(groups.values())
+
+
+def _by_orientation(frames: list[Frame]) -> list[list[Frame]]:
+    values = np.array([frame.orientation + frame.pixel_mm for frame in frames])
+    groups, left = [], np.ones(len(frames), bool)
+    while left.any():
+        alike = left & (np.abs(values - values[left.argmax()]).max(axis=1) < 2e-3)
+        alike[left.argmax()] = True
+        groups.append([frames[index] for index in np.flatnonzero(alike)])
+        left &= ~alike
+    return groups
+
+
+def _phases(frames: list[Frame]) -> list[list[Frame]]:
+    """Split slices that cover the same ground more than once."""
+    for name in _PHASE_ATTRIBUTES:
+        groups = _grouped(frames, lambda frame: str(frame.header.get(name)))  # noqa: B023
+        passes = _passes(groups)
+        # An attribute that changes with each slice says nothing about phases.
+        if len(passes) > 1 and 2 * len(groups) <= len(frames):
+            return [phase for part in passes for phase in _phases(part)]
+    heights = np.sort([frame.height_mm for frame in frames])
+    if len(frames) < 2 or np.diff(heights).min() > SAME_PLACE_MM:
+        return [frames]
+    return _sweeps(frames)
+
+
+def _passes(groups: list[list[Frame]]) -> list[list[Frame]]:
+    """Join groups that follow on from each other, as the steps of an axial scanner do."""
+    spans = [[frame.height_mm for frame in group] for group in groups]
+    ordered = sorted(zip(map(min, spans), map(max, spans), range(len(groups)), strict=True))
+    if all(after[0] > before[1] + SAME_PLACE_MM for before, after in pairwise(ordered)):
+        return [[frame for group in groups for frame in group]]
+    return groups
+
+
+def _sweeps(frames: list[Frame]) -> list[list[Frame]]:
+    """Split by instance number: a new phase starts where a place comes round again."""
+    ordered = sorted(frames, key=lambda f: (int(f.header.get("InstanceNumber") or 0), f.index))
+    sweeps: list[list[Frame]] = []
+    heights = np.array([frame.height_mm for frame in ordered])
+    start = 0
+    for index, frame in enumerate(ordered):
+        if not sweeps or np.abs(heights[start:index] - heights[index]).min() <= SAME_PLACE_MM:
+            sweeps.append([])
+            start = index
+        sweeps[-1].append(frame)
+    # If the numbers do not part the phases cleanly, reading the stack will say so.
+    return sweeps if min(map(len, sweeps)) > 2 else [frames]
+
+
+def _scan_order(scan: DicomScan) -> tuple[Any, ...]:
+    header = scan.header
+    numbers = (int(header.get(name) or 0) for name in ("AcquisitionNumber", "InstanceNumber"))
+    return int(header.get("SeriesNumber") or 0), str(header.get("SeriesInstanceUID")), *numbers

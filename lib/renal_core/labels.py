@@ -1,0 +1,112 @@
+"""Label schemes: which value means which structure, in our coding and in others."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from enum import IntEnum
+
+import numpy as np
+
+from renal_core.errors import LabelError
+from renal_core.volume import Array, bounding_box
+
+
+class Ct(IntEnum):
+    """The labels of ``ct_kidney_tumor``."""
+
+    kidney_right = 1
+    kidney_left = 2
+    tumor = 3
+    cyst = 4
+
+
+BACKGROUND = "background"
+
+#: A kidney whose side is still to be found from the anatomy.
+EITHER_KIDNEY = "kidney"
+
+#: For each coding, the name of each value. Organs that we do not measure count as background.
+CODINGS: dict[str, dict[int, str]] = {
+    "renal": {label.value: label.name for label in Ct},
+    "kits": {1: EITHER_KIDNEY, 2: "tumor", 3: "cyst"},
+    "btcv": dict.fromkeys(range(1, 14), BACKGROUND) | {2: "kidney_right", 3: "kidney_left"},
+}
+
+_SPELLINGS = {
+    "tumour": "tumor",
+    "neoplasm": "tumor",
+    "kidneys": "kidney",
+    "r": "right",
+    "l": "left",
+}
+_FILLER_WORDS = {"renal", "of", "structure"}
+
+
+def coding_named(name: str) -> dict[int, str]:
+    if name.lower() not in CODINGS:
+        raise LabelError(f"unknown coding {name!r}; the codings are {', '.join(CODINGS)}")
+    return CODINGS[name.lower()]
+
+
+def standard_name(name: str) -> str:
+    """Our spelling of a structure's name: ``Right Kidney`` is ``kidney_right``."""
+    words = [_SPELLINGS.get(word, word) for word in re.findall(r"[^\W_]+", name.lower())]
+    words = [word for word in words if word not in _FILLER_WORDS]
+    for lesion in ("tumor", "cyst"):
+        if lesion in words and set(words) <= {lesion, "kidney", "left", "right"}:
+            return lesion
+    return "_".join(sorted(words, key=lambda word: word in ("left", "right")))
+
+
+def present_values(array: Array) -> list[int]:
+    """The non-zero values of a label, which must be whole numbers from 0 to 65535."""
+    if array.dtype.kind != "u" and not array.min() >= 0:
+        raise LabelError("it holds negative or missing values, so it is a scan and not a label")
+    box = bounding_box(array)
+    if box is None:
+        return []
+    filled = array[box].ravel("K")
+    filled = filled[filled != 0]
+    if filled.max() > 65535 or (filled.dtype.kind == "f" and (filled % 1).any()):
+        raise LabelError("it holds fractional or very large values, so it is not a label")
+    return np.flatnonzero(np.bincount(filled.astype(np.uint16))).tolist()  # type: ignore[no-any-return]
+
+
+def recoded(array: Array, names: Mapping[int, str], scheme: Mapping[str, int]) -> Array:
+    """A uint8 copy of a label whose values have ``names``, with the values of ``scheme``."""
+    table = np.zeros(65536, np.uint8)
+    for value in present_values(array):
+        if value not in names:
+            known = ", ".join(f"{v} {name}" for v, name in names.items() if name != BACKGROUND)
+            raise LabelError(f"the value {value} has no name; the named values are {known}")
+        name = standard_name(names[value])
+        if name != BACKGROUND and name not in scheme:
+            raise LabelError(
+                f"unknown structure {names[value]!r}; the names are {', '.join(scheme)}"
+            )
+        table[value] = scheme.get(name, 0)
+    result = np.zeros(array.shape, np.uint8, order="F")
+    if box := bounding_box(array):
+        result[box] = table[array[box].astype(np.uint16)]
+    return result
+
+
+def names_from_label_info(label_info: object) -> dict[int, str]:
+    """The name of each value, from the ``label_info`` list that MONAI Label's clients send.
+
+    Slicer numbers voxels by place in the list, yet its ``idx`` also counts the background and
+    scribble segments that it left out. So ``idx`` is only trusted where Slicer cannot have
+    written it: out of order, or starting from a background at 0.
+    """
+    if not label_info:
+        return {}
+    if not isinstance(label_info, list) or not all(
+        isinstance(item, dict) and isinstance(item.get("name"), str) for item in label_info
+    ):
+        raise LabelError('label_info must be a list such as [{"name": "tumor", "idx": 1}]')
+    names, stated = [item["name"] for item in label_info], [item.get("idx") for item in label_info]
+    numbered = all(isinstance(value, int) for value in stated)
+    if numbered and (stated != sorted(stated) or stated[0] == 0):
+        return dict(zip(stated, names, strict=True))
+    return dict(enumerate(names, start=1))

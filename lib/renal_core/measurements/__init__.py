@@ -1,0 +1,1 @@
+"""Measurements of labels: pure functions, with units in their names."""

@@ -1,0 +1,124 @@
+"""An array together with its place in the patient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import permutations, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from renal_core.errors import GeometryError
+
+Array = NDArray[Any]
+Box = tuple[slice, ...]
+
+#: Converts between DICOM's patient coordinates and ours, in either direction.
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+#: Grids are the same when no corner is further from its twin than this share of a voxel.
+SAME_GRID_VOXELS = 0.25
+
+#: Axes enclosing less than this share of a right-angled voxel do not span a volume.
+_MIN_SQUARENESS = 0.1
+
+#: The directions in RAS that canonical axes run along: superior, posterior, left.
+_CANONICAL_DIRECTIONS = np.array([[0.0, 0.0, 1.0], [0.0, -1.0, 0.0], [-1.0, 0.0, 0.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A 3D array and the affine from its indices to RAS millimetres.
+
+    In RAS, x grows towards the patient's right, y to the front and z to the head. The affine
+    may be oblique or sheared.
+    """
+
+    array: Array
+    affine: Array
+    modality: str | None = None
+    """DICOM's code, such as ``CT``, if the file states one."""
+
+    def __post_init__(self) -> None:
+        if self.array.ndim != 3 or self.array.size == 0:
+            raise GeometryError(f"expected a 3D image, got one of shape {self.array.shape}")
+        if not (
+            np.isfinite(self.affine).all()
+            and self.voxel_ml * 1000 > _MIN_SQUARENESS * self.spacing_mm.prod()
+        ):
+            raise GeometryError("the voxel size or orientation in the header is not valid")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def spacing_mm(self) -> Array:
+        """Rounded, so that a format's own rounding of the affine does not change a result."""
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0).round(5))
+
+    @property
+    def voxel_ml(self) -> float:
+        """From the determinant, so that it holds under a tilted gantry."""
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    def to_mm(self, indices: Array) -> Array:
+        """Patient coordinates of indices of shape (..., 3)."""
+        return np.asarray(indices @ self.affine[:3, :3].T + self.affine[:3, 3])
+
+    def to_indices(self, points_mm: Array) -> Array:
+        """Fractional indices of patient coordinates of shape (..., 3)."""
+        return np.asarray((points_mm - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T)
+
+    def with_array(self, array: Array) -> Volume:
+        """Other values on the same grid."""
+        return Volume(array, self.affine)
+
+    def crop(self, box: Box) -> Volume:
+        """A view of part of the volume. Slices may have steps, negative ones too."""
+        step = np.eye(4)
+        for axis, (part, size) in enumerate(zip(box, self.shape, strict=True)):
+            step[axis, 3], _, step[axis, axis] = part.indices(size)
+        return replace(self, array=self.array[box], affine=self.affine @ step)
+
+    def canonical(self) -> Volume:
+        """A view whose axes run as nearly as possible to the head, the back and the left.
+
+        Every voxel order of one scan has the same canonical view. Writes go through.
+        """
+        cosines = _CANONICAL_DIRECTIONS @ (self.affine[:3, :3] / self.spacing_mm)
+        order = max(permutations(range(3)), key=lambda o: np.abs(cosines[range(3), o]).sum())
+        turned = replace(
+            self, array=self.array.transpose(order), affine=self.affine[:, [*order, 3]]
+        )
+        signs = cosines[range(3), order]
+        return turned.crop(tuple(slice(None, None, -1 if sign < 0 else 1) for sign in signs))
+
+    def same_grid(self, other: Volume) -> bool:
+        """Whether equal indices mean the same place in both volumes."""
+        corners = np.array(list(product(*((0, size - 1) for size in self.shape))))
+        apart = np.abs(self.to_indices(other.to_mm(corners)) - corners).max()
+        return self.shape == other.shape and bool(apart <= SAME_GRID_VOXELS)
+
+
+def bounding_box(array: Array) -> Box | None:
+    """The smallest box around the non-zero voxels, or None if there are none."""
+    box = [slice(0, size) for size in array.shape]
+    # The slowest axis in memory goes first: it discards the most for the least work.
+    for axis in np.argsort(np.abs(array.strides))[::-1]:
+        others = tuple(other for other in range(array.ndim) if other != axis)
+        filled = np.flatnonzero(array[tuple(box)].max(axis=others))
+        if not filled.size:
+            return None
+        box[axis] = slice(int(filled[0]), int(filled[-1]) + 1)
+    return tuple(box)
+
+
+def grow_box(box: Box, margin: Array | int, shape: tuple[int, ...]) -> Box:
+    """Widen a box by a number of voxels on each axis, within the array's shape."""
+    margins = np.ceil(np.broadcast_to(margin, len(shape))).astype(int).tolist()
+    return tuple(
+        slice(max(part.start - by, 0), min(part.stop + by, size))
+        for part, by, size in zip(box, margins, shape, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Uncertainty, and choosing the next case."""

@@ -1,0 +1,1 @@
+"""Data sampling, augmentation and the training loop."""

@@ -1,0 +1,61 @@
+"""The public CT sets that the shipped model learns from, in the model's own coding."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from renal_core.errors import NotFoundError
+from renal_core.formats import nifti
+from renal_core.labels import Ct
+from renal_core.volume import Volume, bounding_box
+from renal_trainers.cases import Example
+from renal_trainers.ct_patches import KIDNEY_OR_CYST
+
+#: Each whole scan is drawn as often as this many slabs: they hold the healthy anatomy.
+_WHOLE_SCAN_WEIGHT = 3.0
+
+#: Kidney darker than this is unenhanced: a plain scan as a whole, or a cyst in places.
+_UNENHANCED_HU = 45.0
+
+_FOLDS = 6
+
+
+def is_validation(path: Path) -> bool:
+    """Whether a scan's patient is in the sixth of the train split that can be held out."""
+    patient = "_".join(path.name.split(".")[0].split("_")[:2])
+    return zlib.crc32(patient.encode()) % _FOLDS == 0
+
+
+def examples(data: Path, *, hold_out: bool) -> Iterator[Example]:
+    """The train splits. The networks are blind to side, so any kidney is coded as the right."""
+    for name, convert in (("ct_kits_slabs", _from_kits), ("ct_btcv", _from_btcv)):
+        folder = data / name / "train"
+        paths = sorted(folder.glob("*.nii.gz"))
+        if not paths:
+            raise NotFoundError(f"no scans in {folder}")
+        for path in paths:
+            if not (hold_out and is_validation(path)):
+                yield convert(nifti.read(path), nifti.read(folder / "labels/final" / path.name))
+
+
+def _from_kits(scan: Volume, label: Volume) -> Example:
+    values = np.array([0, Ct.kidney_right, Ct.tumor, Ct.cyst], np.uint8)
+    return Example(scan, label.with_array(values[label.array.astype(np.uint8)]))
+
+
+def _from_btcv(scan: Volume, label: Volume) -> Example:
+    """BTCV counts cysts as kidney, so whatever is dark enough to be one is left undecided."""
+    kidney = np.isin(label.array, (2, 3))
+    coded = kidney.astype(np.uint8) * np.uint8(Ct.kidney_right)
+    box = bounding_box(coded) or ()
+    plain = np.median(scan.array[kidney]) < _UNENHANCED_HU
+    smooth = ndimage.gaussian_filter(scan.array[box].astype(np.float32), 1.5 / scan.spacing_mm)
+    limit = 12.0 if plain else _UNENHANCED_HU
+    dark = ndimage.binary_erosion(kidney[box], np.ones((3, 3, 1))) & (smooth < limit)
+    coded[box][ndimage.binary_dilation(dark, iterations=2) & kidney[box]] = KIDNEY_OR_CYST
+    return Example(scan, label.with_array(coded), _WHOLE_SCAN_WEIGHT * (2 if plain else 1))
