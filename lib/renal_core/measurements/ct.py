@@ -10,8 +10,13 @@ from renal_core.volume import Volume
 
 FORMAT_VERSION = 1
 
+#: The rim of parenchyma that is taken out with a tumour, unless another is asked for.
+DEFAULT_MARGIN_MM = 5.0
 
-def measure_ct(label: Volume) -> dict[str, Any]:
+
+def measure_ct(
+    label: Volume, scan: Volume | None = None, *, margin_mm: float = DEFAULT_MARGIN_MM
+) -> dict[str, Any]:
     """Measure a label in the coding of ``ct_kidney_tumor``. What is absent is None, never 0."""
     return describe(anatomy_of(label))
 
