@@ -1,0 +1,89 @@
+"""A generated volume as a DICOM CT series (PS3.3 A.3), for the demo and for tests."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+
+from renal_core.volume import LPS_TO_RAS, Array, Volume
+
+_INTERCEPT = -1024
+
+#: Required, and allowed to be empty.
+_EMPTY = (
+    "PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber", "KVP",
+    "PositionReferenceIndicator",
+)  # fmt: skip
+
+
+def ct_series(volume: Volume, patient_id: str = "phantom", **attributes: Any) -> list[Dataset]:
+    """A dataset for each index of the last axis. ``attributes`` are DICOM keywords to set."""
+    affine = LPS_TO_RAS @ volume.affine
+    shared = _series(patient_id) | _plane(volume, affine) | attributes
+    datasets = []
+    for index, plane in enumerate(volume.array.T):
+        dataset = Dataset()
+        dataset.SOPInstanceUID = generate_uid(None)
+        dataset.InstanceNumber = index + 1
+        dataset.ImagePositionPatient = _decimals(affine[:3, 3] + index * affine[:3, 2])
+        dataset.update(shared)
+        dataset.add_new("PixelData", "OW", (plane - _INTERCEPT).astype("<i2").tobytes())
+        dataset.file_meta = FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
+        dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
+        dataset.is_little_endian, dataset.is_implicit_VR, dataset.preamble = True, False, bytes(128)
+        datasets.append(dataset)
+    return datasets
+
+
+def _series(patient_id: str) -> dict[str, Any]:
+    uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+    return {
+        **dict.fromkeys(_EMPTY),
+        **{name: generate_uid(None) for name in uids},
+        "SpecificCharacterSet": "ISO_IR 192",
+        "SOPClassUID": CTImageStorage,
+        "PatientID": patient_id,
+        "PatientName": f"{patient_id}^",
+        "PatientPosition": "HFS",
+        "StudyID": "1",
+        "StudyDate": "20250101",
+        "StudyTime": "120000",
+        "StudyDescription": "Generated abdomen",
+        "Modality": "CT",
+        "Manufacturer": "Generated",
+        "BodyPartExamined": "ABDOMEN",
+        "SeriesDescription": "Phantom",
+        "SeriesNumber": 1,
+        "AcquisitionNumber": 1,
+        "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
+    }
+
+
+def _plane(volume: Volume, affine: Array) -> dict[str, Any]:
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    return {
+        "ImageOrientationPatient": _decimals((affine[:3, :2] / spacing[:2]).T.ravel()),
+        "PixelSpacing": _decimals(spacing[1::-1]),
+        "SliceThickness": _decimals(spacing)[2],
+        "Columns": volume.shape[0],
+        "Rows": volume.shape[1],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
+        "PixelRepresentation": 1,
+        "RescaleSlope": 1,
+        "RescaleIntercept": _INTERCEPT,
+        "WindowCenter": 40,
+        "WindowWidth": 400,
+    }
+
+
+def _decimals(values: Array) -> list[str]:
+    return [f"{value + 0.0:.9g}" for value in values]
