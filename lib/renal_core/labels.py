@@ -41,6 +41,27 @@ _SPELLINGS = {
     "l": "left",
 }
 _FILLER_WORDS = {"renal", "of", "structure"}
+_LEFT_OUT_BY_SLICER = {BACKGROUND, "foreground_scribbles", "background_scribbles"}
+
+
+class TwoReadings(dict[int, str]):
+    """Names by their place in a list, which may instead be meant as ``other``."""
+
+    def __init__(self, by_place: dict[int, str], other: dict[int, str]) -> None:
+        super().__init__(by_place)
+        self.other = other
+
+    def fitting(self, values: list[int]) -> Mapping[int, str]:
+        """The reading that names all of a label's values."""
+        first, second = ([names.get(value) for value in values] for names in (self, self.other))
+        if None in first or None in second or first == second:
+            return self.other if None in first else self
+        value = next(value for value in values if self[value] != self.other[value])
+        raise LabelError(
+            f"label_info is ambiguous: the value {value} could be {self[value]!r} or "
+            f"{self.other[value]!r}. In Slicer, move the background and scribble segments to the "
+            "end of the list; from a script, list the background with the idx 0"
+        )
 
 
 def coding_named(name: str) -> dict[int, str]:
@@ -76,7 +97,10 @@ def present_values(array: Array) -> list[int]:
 def recoded(array: Array, names: Mapping[int, str], scheme: Mapping[str, int]) -> Array:
     """A uint8 copy of a label whose values have ``names``, with the values of ``scheme``."""
     table = np.zeros(65536, np.uint8)
-    for value in present_values(array):
+    values = present_values(array)
+    if isinstance(names, TwoReadings):
+        names = names.fitting(values)
+    for value in values:
         if value not in names:
             known = ", ".join(f"{v} {name}" for v, name in names.items() if name != BACKGROUND)
             raise LabelError(f"the value {value} has no name; the named values are {known}")
@@ -96,17 +120,37 @@ def names_from_label_info(label_info: object) -> dict[int, str]:
     """The name of each value, from the ``label_info`` list that MONAI Label's clients send.
 
     Slicer numbers voxels by place in the list, yet its ``idx`` also counts the background and
-    scribble segments that it left out. So ``idx`` is only trusted where Slicer cannot have
-    written it: out of order, or starting from a background at 0.
+    scribble segments that it left out. Other clients' ``idx`` is the true value. Where either
+    could have written the list, the values in the label decide.
     """
     if not label_info:
         return {}
+    names, stated = _listed(label_info)
+    by_place = dict(enumerate(names, start=1))
+    if not stated:
+        starts_empty = standard_name(names[0]) == BACKGROUND
+        return TwoReadings(by_place, dict(enumerate(names))) if starts_empty else by_place
+    by_idx = dict(zip(stated, names, strict=True))
+    like_slicers = (
+        stated == sorted(stated)
+        and stated[0] > 0
+        and 0 < stated[-1] - len(stated) <= len(_LEFT_OUT_BY_SLICER)
+        and not _LEFT_OUT_BY_SLICER.intersection(names)
+    )
+    return TwoReadings(by_place, by_idx) if like_slicers else by_idx
+
+
+def _listed(label_info: object) -> tuple[list[str], list[int]]:
+    """The names, and their ``idx`` if they have any."""
     if not isinstance(label_info, list) or not all(
         isinstance(item, dict) and isinstance(item.get("name"), str) for item in label_info
     ):
         raise LabelError('label_info must be a list such as [{"name": "tumor", "idx": 1}]')
-    names, stated = [item["name"] for item in label_info], [item.get("idx") for item in label_info]
-    numbered = all(isinstance(value, int) for value in stated)
-    if numbered and (stated != sorted(stated) or stated[0] == 0):
-        return dict(zip(stated, names, strict=True))
-    return dict(enumerate(names, start=1))
+    stated = [item["idx"] for item in label_info if item.get("idx") is not None]
+    if stated and len({idx for idx in stated if type(idx) is int and idx >= 0}) < len(label_info):
+        raise LabelError("each idx in label_info must be a different whole number")
+    if any(
+        item.get("idx") == 0 and standard_name(item["name"]) != BACKGROUND for item in label_info
+    ):
+        raise LabelError("in label_info, only the background may have the idx 0")
+    return [item["name"] for item in label_info], stated

@@ -1,5 +1,6 @@
 """``renal serve``."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,10 +14,16 @@ def serve(
     port: options.Port = 8000,
     workspace: options.Workspace = None,
     labels: options.Coding = None,
+    tls_cert: Annotated[Path | None, typer.Option(help="A PEM certificate, for HTTPS.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
 ) -> None:
     """Serve the MONAI Label app for Slicer, OHIF and the browser."""
     from renal.server.run import run
     from renal.settings import Settings
 
     settings = Settings.given(studies=studies, workspace=workspace, labels=labels)
-    run(settings, host, port, lambda address: print(f"Renal is serving at {address}", flush=True))
+    run(settings, host, port, _announce, certificate=tls_cert, key=tls_key)
+
+
+def _announce(address: str) -> None:
+    print(f"Renal is serving at {address}", flush=True)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, HTTPException, Request, UploadFile
 from pydantic import BaseModel, ValidationError
 
+from renal.server.failures import describe
 from renal.server.guard import LOCAL_USER, Role, User
 from renal.server.site import Site
 from renal_core.errors import RenalError, UnreadableError
@@ -25,11 +26,15 @@ async def _site(request: Request) -> Site:
 TheSite = Annotated[Site, Depends(_site)]
 
 
+def require(user: User, role: Role) -> None:
+    if user.role < role:
+        raise HTTPException(403, f"this needs the {role.name} role")
+
+
 def _at_least(role: Role) -> Any:
     async def check(request: Request) -> User:
         user: User = request.scope["user"]
-        if user.role < role:
-            raise HTTPException(403, f"this needs the {role.name} role")
+        require(user, role)
         return user
 
     return Depends(check)
@@ -54,24 +59,24 @@ def parse(kind: type[M], text: str) -> M:
     try:
         return kind.model_validate_json(text if text.strip() not in ("", "null") else "{}")
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, e['loc'])) or 'JSON'}: {e['msg']}" for e in error.errors())
-        raise RenalError(f"bad params: {'; '.join(problems)}") from error
+        raise RenalError(f"bad params: {describe(error.errors())}") from error
 
 
 def save_upload(upload: UploadFile, folder: Path, stem: str = "upload") -> Path:
     """Keep an uploaded volume under a name of ours. Only its suffix comes from the client."""
-    suffix = split_name(upload.filename or ".nii.gz")[1]
+    path = folder / (stem + volume_suffix(upload.filename))
+    with path.open("wb") as file:
+        shutil.copyfileobj(upload.file, file, 1 << 20)
+    return path
+
+
+def volume_suffix(filename: str | None) -> str:
+    suffix = split_name(filename or ".nii.gz")[1]
     if suffix not in SINGLE_FILE_SUFFIXES:
         raise UnreadableError(
             f"the file's name must end in one of {', '.join(SINGLE_FILE_SUFFIXES)}"
         )
-    return copy_upload(upload, folder / (stem + suffix))
-
-
-def copy_upload(upload: UploadFile, path: Path) -> Path:
-    with path.open("wb") as file:
-        shutil.copyfileobj(upload.file, file, 1 << 20)
-    return path
+    return suffix
 
 
 def author(user: User, client_id: str | None) -> str:

@@ -4,18 +4,33 @@ from __future__ import annotations
 
 import logging
 import socket
+import ssl
 from collections.abc import Callable
+from pathlib import Path
 
 import uvicorn
 
+from renal.server.accounts import Accounts
 from renal.server.app import create_app
+from renal.server.origins import is_loopback
 from renal.server.site import Site
 from renal.settings import Settings
 from renal_core.errors import RenalError
 
+logger = logging.getLogger(__name__)
 
-def run(settings: Settings, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+
+def run(
+    settings: Settings,
+    host: str,
+    port: int,
+    on_ready: Callable[[str], None],
+    *,
+    certificate: Path | None = None,
+    key: Path | None = None,
+) -> None:
     """Serve until interrupted. ``on_ready`` gets the address once requests can be made."""
+    _check_tls(certificate, key)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -27,11 +42,39 @@ def run(settings: Settings, host: str, port: int, on_ready: Callable[[str], None
         try:
             site.start()
             shown = "127.0.0.1" if host in ("0.0.0.0", "::") else host
-            on_ready(f"http://{f'[{shown}]' if ':' in shown else shown}:{port}")
+            scheme = "https" if certificate else "http"
+            on_ready(f"{scheme}://{f'[{shown}]' if ':' in shown else shown}:{port}")
+            if not is_loopback(host):
+                _advise(site, encrypted=bool(certificate))
             # Addresses can hold patient names, so there is no access log.
-            config = uvicorn.Config(create_app(site), log_level="warning", access_log=False)
+            config = uvicorn.Config(
+                create_app(site),
+                log_level="warning",
+                access_log=False,
+                ssl_certfile=certificate,
+                ssl_keyfile=key,
+            )
             uvicorn.Server(config).run([listener])
         except KeyboardInterrupt:
             pass
         finally:
             site.stop()
+
+
+def _check_tls(certificate: Path | None, key: Path | None) -> None:
+    if key and not certificate:
+        raise RenalError("--tls-key needs --tls-cert")
+    try:
+        if certificate:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key)
+    except OSError as error:
+        raise RenalError(
+            f"--tls-cert and --tls-key must be a PEM certificate and its key: {error.strerror}"
+        ) from error
+
+
+def _advise(site: Site, *, encrypted: bool) -> None:
+    if not Accounts(site.workspace.path).roster().users:
+        logger.warning("Other machines are refused until `renal accounts add` adds an account")
+    if not encrypted:
+        logger.warning("Without --tls-cert, passwords and scans cross the network unencrypted")

@@ -2,26 +2,40 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from fastapi import APIRouter, Form, UploadFile
+from fastapi import APIRouter, Form, Header, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
-from renal.server.inputs import Annotator, Reviewer, Scratch, TheSite, author, parse, save_upload
+from renal.server.guard import Role
+from renal.server.inputs import (
+    Annotator,
+    Reviewer,
+    Scratch,
+    TheSite,
+    author,
+    parse,
+    require,
+    save_upload,
+)
+from renal.server.reviews import APPROVAL, REVIEW, Review, check_reviewable, is_edit, record_review
 from renal.store.records import FINAL, Label
 from renal_core.errors import GeometryError
 from renal_core.formats.label_files import from_layers, read_label
+from renal_core.formats.seg_nrrd import write_seg_nrrd
 from renal_core.labels import CODINGS, names_from_label_info
 from renal_core.measurements.ct import measure_ct
 from renal_core.volume import Volume
 
 router = APIRouter(prefix="/datastore")
 
+_REVIEWER_AGENT = "python-requests/"
+
 
 class ReviewParams(BaseModel):
-    segmentationMeta: dict[str, str | int | None] | None = None  # noqa: N815
+    review: Review | None = Field(None, alias=REVIEW)
 
 
 class SaveParams(ReviewParams):
@@ -40,16 +54,25 @@ def save(
     params: Annotated[str, Form()] = "",
 ) -> dict[str, Any]:
     """Check a label, map it by name, and answer with its measurements once it is durable."""
-    asked, scan = parse(SaveParams, params), site.store.scan(image)
+    asked, scan, tag = parse(SaveParams, params), site.store.scan(image), tag or FINAL
+    if asked.review or is_edit(tag):
+        require(user, Role.reviewer)
+        check_reviewable(tag)
     with site.scans_at_once:
         volume = uploaded_label(label, asked.label_info, site.store.read_scan(scan), scratch)
         figures = measure_ct(volume)
         saved = site.store.save_label(
-            scan, volume, tag=tag or FINAL, author=author(user, asked.client_id),
-            info=asked.model_dump(include={"segmentationMeta"}, exclude_none=True),
-        )  # fmt: skip
+            scan, volume, tag=tag, author=author(user, asked.client_id or _editor(asked)), info={}
+        )
+        if asked.review:
+            record_review(site.store, saved, asked.review, user)
     kept = {"tag": saved.tag, "version": saved.version, "pending": saved.pending}
     return {"image": scan.id, "label": scan.id, **kept, "measurements": figures}
+
+
+def _editor(asked: SaveParams) -> str | None:
+    """The Reviewer sends no client_id."""
+    return asked.review.approvedBy if asked.review else None
 
 
 def uploaded_label(upload: UploadFile, label_info: Any, scan: Volume, scratch: Path) -> Volume:
@@ -71,14 +94,23 @@ def uploaded_label(upload: UploadFile, label_info: Any, scan: Volume, scratch: P
 def download(
     site: TheSite,
     _: Annotator,
+    scratch: Scratch,
     label: str = "",
     image: str = "",
     tag: str = FINAL,
     version: int | None = None,
+    format: Literal["nii.gz", "seg.nrrd"] | None = None,
+    user_agent: Annotated[str, Header()] = "",
 ) -> FileResponse:
+    """NIfTI, or a Slicer segmentation. The Reviewer cannot ask for one, but needs the names."""
     scan = site.store.scan(label or image)
-    path = site.store.label_path(site.store.label(scan, tag, version))
-    return FileResponse(path, media_type="application/octet-stream", filename=f"{scan.id}.nii.gz")
+    stored = site.store.label(scan, tag, version)
+    format = format or ("seg.nrrd" if user_agent.startswith(_REVIEWER_AGENT) else "nii.gz")
+    path = site.store.label_path(stored)
+    if format == "seg.nrrd":
+        path = scratch / "label.seg.nrrd"
+        write_seg_nrrd(site.store.read_label(stored), path)
+    return FileResponse(path, media_type="application/octet-stream", filename=f"{scan.id}.{format}")
 
 
 @router.delete("/label")
@@ -94,6 +126,7 @@ def history(site: TheSite, _: Annotator, label: str) -> list[dict[str, Any]]:
     hidden = ("file", "info", "reference")
     return [
         {name: value for name, value in asdict(version).items() if name not in hidden}
+        | {"review": version.info.get(REVIEW), "approval": version.info.get(APPROVAL)}
         for version in site.store.history(site.store.scan(label))
     ]
 
@@ -107,19 +140,21 @@ def read_info(site: TheSite, _: Annotator, label: str, tag: str = FINAL) -> dict
 @router.put("/updatelabelinfo")
 def update_info(
     site: TheSite,
-    _: Reviewer,
+    user: Reviewer,
     label: str,
     tag: str = FINAL,
     info: Annotated[str, Form()] = "",
     params: Annotated[str, Form()] = "",
 ) -> None:
-    fields = parse(ReviewParams, info or params).model_dump(exclude_none=True)
-    site.store.update_label_info(site.store.label(site.store.scan(label), tag), fields)
+    stored = site.store.label(site.store.scan(label), tag)
+    if review := parse(ReviewParams, info or params).review:
+        record_review(site.store, stored, review, user)
 
 
 def label_info(label: Label) -> dict[str, Any]:
     return label.info | {
-        "name": f"{label.scan}.nii.gz",
+        # The Reviewer saves its download under this name, and Slicer goes by the suffix.
+        "name": f"{label.scan}.seg.nrrd",
         "ts": int(label.time),
         "client_id": label.author,
         "version": label.version,

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, UploadFile
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse
+from starlette.concurrency import run_in_threadpool
 
-from renal.server.inputs import Annotator, Scratch, TheSite, copy_upload, save_upload
+from renal.server.inputs import Annotator, Scratch, TheSite, volume_suffix
 from renal.server.sessions import MAX_SECONDS, Session
+from renal.server.uploads import receive_files
 from renal_core.errors import RenalError
 from renal_core.formats.volumes import split_name
 
@@ -14,21 +16,19 @@ router = APIRouter(prefix="/session")
 
 
 @router.put("/")
-def create(
+async def create(
+    request: Request,
     site: TheSite,
     user: Annotator,
     scratch: Scratch,
-    files: list[UploadFile],
     expiry: Annotated[int, Query(ge=0, le=MAX_SECONDS)] = 0,
 ) -> dict[str, Any]:
-    if len(files) == 1 and split_name(files[0].filename or "")[1]:
-        image = save_upload(files[0], scratch, "image")
-    else:
-        image = scratch / "series"
-        image.mkdir()
-        for number, file in enumerate(files):
-            copy_upload(file, image / f"{number}.dcm")
-    session = site.sessions.add(image, owner=user.name, seconds=expiry)
+    image = scratch / "series"
+    await run_in_threadpool(image.mkdir)
+    (first, name), *others = (await receive_files(request, image)).items()
+    if not others and split_name(name)[1]:
+        image = await run_in_threadpool(first.rename, scratch / f"image{volume_suffix(name)}")
+    session = await run_in_threadpool(site.sessions.add, image, owner=user.name, seconds=expiry)
     return {"session_id": session.id, "session_info": _describe(session)}
 
 
