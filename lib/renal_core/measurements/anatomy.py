@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
 from renal_core.labels import Ct
-from renal_core.masks import Piece, dilate, pieces, points_mm, shell
-from renal_core.measurements.extents import Segment, Shape
+from renal_core.masks import Piece, dilate, pieces
+from renal_core.measurements.extents import Segment, Shape, closest_pair, nearest, thinned
 from renal_core.sides import KIDNEY_OFFSET_MM
-from renal_core.volume import Array, Volume, bounding_box, grow_box
+from renal_core.volume import Array, Box, Volume, bounding_box, grow_box
 
 SIDES = {"right": Ct.kidney_right, "left": Ct.kidney_left}
 
@@ -32,6 +32,8 @@ class Lesion:
     piece: Piece
     """Its box is within ``Anatomy.label``."""
     truncated: bool
+    attached: bool
+    """Whether it touches parenchyma."""
 
     @cached_property
     def shape(self) -> Shape:
@@ -60,18 +62,26 @@ class Kidney:
         return int(np.count_nonzero(self.parenchyma.array)) * self.parenchyma.voxel_ml
 
     @cached_property
-    def axes(self) -> list[Segment]:
-        """Length, width and thickness, leaving out stray pieces of parenchyma."""
+    def body(self) -> Shape:
+        """The parenchyma without its stray pieces."""
         main, *others = pieces(self.parenchyma)
-        whole = self.parenchyma.array.copy()
-        if others:
-            near = np.concatenate(
-                [_surface(p.mask) for p in (main, *(x.piece for x in self.lesions))]
-            )
-            for piece in others:
-                if _gap_mm(_surface(piece.mask), near) > _STRAY_MM:
-                    whole[piece.box][piece.mask.array] = False
-        return Shape(self.parenchyma.with_array(whole)).principal_axes()
+        whole = Shape(self.parenchyma)
+        if not others:
+            return whole
+        surface = thinned(whole.surface_mm, 4 * _SURFACE_SAMPLES)
+        in_main = placed(main.mask, self.parenchyma)[voxels_at(self.parenchyma, surface)]
+        beds = [thinned(x.shape.surface_mm, _SURFACE_SAMPLES) for x in self.lesions if x.attached]
+        near = np.concatenate([surface[in_main], _first_voxel_mm(main)[None], *beds])
+        strays = [piece for piece in others if _lies_apart(piece, near)]
+        kept = self.parenchyma.array.copy()
+        for piece in strays:
+            kept[piece.box][piece.mask.array] = False
+        return Shape(self.parenchyma.with_array(kept)) if strays else whole
+
+    @cached_property
+    def axes(self) -> list[Segment]:
+        """Length, width and thickness."""
+        return self.body.principal_axes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,15 +104,17 @@ def anatomy_of(label: Volume) -> Anatomy:
     near = near.with_array(np.ascontiguousarray(near.array))
 
     def at_edge(mask: Volume) -> bool:
-        start = np.rint(whole.to_indices(mask.affine[:3, 3]))
-        return bool((start == 0).any() or (start + mask.shape == whole.shape).any())
+        spans = zip(box_within(whole, mask), whole.shape, strict=True)
+        return any(span.start == 0 or span.stop == size for span, size in spans)
 
     parenchyma = {side: mask for side, value in SIDES.items() if (mask := _only(near, value))}
-    lesions = [
-        Lesion(kind.name, _side_of(piece, near, parenchyma), piece, at_edge(piece.mask))
-        for kind in (Ct.tumor, Ct.cyst)
-        for piece in pieces(near.with_array(near.array == kind.value))
-    ]
+    surfaces = cache(lambda: {side: _surface(mask) for side, mask in parenchyma.items()})
+    lesions = []
+    for kind in (Ct.tumor, Ct.cyst):
+        for piece in _pieces_of(near, kind):
+            touched = _side_touched(piece, near)
+            side = touched or _side_nearest(piece, surfaces())
+            lesions.append(Lesion(kind.name, side, piece, at_edge(piece.mask), bool(touched)))
     kidneys = {}
     for side, mask in parenchyma.items():
         own = [lesion for lesion in lesions if lesion.side == side]
@@ -117,34 +129,68 @@ def _only(label: Volume, value: Ct) -> Volume | None:
     return None if box is None else mask.crop(box)
 
 
-def _side_of(lesion: Piece, label: Volume, parenchyma: dict[str, Volume]) -> str | None:
-    """The kidney that a lesion touches most, or else the nearest."""
-    wider = grow_box(lesion.box, 1, label.shape)
-    own = np.pad(
-        lesion.mask.array,
-        [(p.start - w.start, w.stop - p.stop) for p, w in zip(lesion.box, wider, strict=True)],
-    )
-    around = label.array[wider][dilate(own) & ~own]
-    contact = {side: np.count_nonzero(around == value) for side, value in SIDES.items()}
-    if any(contact.values()):
-        return max(contact, key=contact.__getitem__)
+def _pieces_of(label: Volume, value: Ct) -> list[Piece]:
+    mask = _only(label, value)
+    if mask is None:
+        return []
+    return [replace(piece, box=box_within(label, piece.mask)) for piece in pieces(mask)]
+
+
+def box_within(whole: Volume, part: Volume) -> Box:
+    """Where a crop lies in another crop of the same grid. It may reach outside."""
+    start = np.rint(whole.to_indices(part.affine[:3, 3])).astype(int).tolist()
+    return tuple(slice(at, at + size) for at, size in zip(start, part.shape, strict=True))
+
+
+def voxels_at(grid: Volume, points_mm: Array) -> tuple[Array, ...]:
+    """An index into the grid's array, for points that lie within it."""
+    return tuple(np.rint(grid.to_indices(points_mm)).astype(int).T)
+
+
+def placed(part: Volume, whole: Volume) -> Array:
+    """A cropped mask on another crop of the same grid, which it must overlap."""
+    result = np.zeros(whole.shape, bool)
+    into = grow_box(box_within(whole, part), 0, whole.shape)
+    result[into] = part.array[grow_box(box_within(part, whole), 0, part.shape)]
+    return result
+
+
+def _side_touched(lesion: Piece, label: Volume) -> str | None:
+    """The kidney that a lesion touches most."""
+    near = label.crop(grow_box(lesion.box, 1, label.shape))
+    around = near.array[dilate(placed(lesion.mask, near))]
+    contact = {side: np.count_nonzero(around == value.value) for side, value in SIDES.items()}
+    return max(contact, key=contact.__getitem__) if any(contact.values()) else None
+
+
+def _side_nearest(lesion: Piece, kidney_surfaces: dict[str, Array]) -> str | None:
     surface = _surface(lesion.mask)
-    gaps = {side: _gap_mm(surface, _surface(mask)) for side, mask in parenchyma.items()}
+    gaps = {side: _gap_mm(surface, points) for side, points in kidney_surfaces.items()}
     if not gaps:
         return None
     side = min(gaps, key=gaps.__getitem__)
     if len(gaps) == 1 and gaps[side] > _DETACHED_MM:
-        rightwards = surface[:, 0].mean() - _surface(parenchyma[side])[:, 0].mean()
+        rightwards = surface[:, 0].mean() - kidney_surfaces[side][:, 0].mean()
         if abs(rightwards) > KIDNEY_OFFSET_MM:
             return "right" if rightwards > 0 else "left"
     return side
 
 
+def _lies_apart(piece: Piece, others_mm: Array) -> bool:
+    """One voxel settles it for most pieces, of which a rind around a tumour has hundreds."""
+    start = _first_voxel_mm(piece)
+    if np.linalg.norm(nearest(others_mm, start) - start) <= _STRAY_MM:
+        return False
+    return _gap_mm(_surface(piece.mask), others_mm) > _STRAY_MM
+
+
+def _first_voxel_mm(piece: Piece) -> Array:
+    return piece.mask.to_mm(np.array(np.unravel_index(piece.mask.array.argmax(), piece.mask.shape)))
+
+
 def _surface(mask: Volume) -> Array:
-    points = points_mm(mask.with_array(shell(mask.array)))
-    return points[:: len(points) // _SURFACE_SAMPLES + 1]
+    return thinned(Shape(mask).surface_mm, _SURFACE_SAMPLES)
 
 
 def _gap_mm(a: Array, b: Array) -> float:
-    squared = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
-    return float(np.sqrt(max(squared.min(), 0)))
+    return closest_pair(a, b).length_mm

@@ -12,6 +12,7 @@ from renal_core.volume import Array, Volume
 
 _AXIAL_DIRECTIONS = 60
 _SEARCH_DIRECTIONS = 64
+_COARSE_POINTS = 600
 
 #: How deep a cap is fitted to find a tip, in the voxel's steps along that direction.
 _CAP_STEPS = 3.5
@@ -29,6 +30,14 @@ class Segment:
     def length_mm(self) -> float:
         return float(np.linalg.norm(self.end_mm - self.start_mm))
 
+    @property
+    def middle_mm(self) -> Array:
+        return np.asarray((self.start_mm + self.end_mm) / 2)
+
+    @property
+    def direction(self) -> Array:
+        return np.asarray((self.end_mm - self.start_mm) / self.length_mm)
+
 
 @dataclass(frozen=True, eq=False)
 class Shape:
@@ -44,8 +53,17 @@ class Shape:
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """Its centre, and its principal directions as rows, the longest last."""
-        points = points_mm(self.mask)
-        return points.mean(axis=0), np.linalg.eigh(np.cov(points.T, bias=True))[1].T
+        # The sums over each axis hold all second moments, so no voxel needs to be listed.
+        counts, mean, second = self.mask.array.view(np.uint8), np.zeros(3), np.zeros((3, 3))
+        for a, b in ((0, 1), (1, 2), (2, 0)):
+            plane = counts.sum(axis=3 - a - b, dtype=np.uint16).astype(float)
+            share = (plane if a < b else plane.T) / plane.sum()
+            i, j = np.arange(share.shape[0]), np.arange(share.shape[1])
+            mean[a], second[a, a] = share.sum(axis=1) @ i, share.sum(axis=1) @ i**2
+            second[a, b] = second[b, a] = i @ share @ j
+        steps = self.mask.affine[:3, :3]
+        covariance = steps @ (second - np.outer(mean, mean)) @ steps.T
+        return self.mask.to_mm(mean), np.linalg.eigh(covariance)[1].T
 
     def principal_axes(self) -> list[Segment]:
         """The box along the principal axes, as its three midlines, longest first."""
@@ -56,7 +74,7 @@ class Shape:
         return sorted((Segment(centre - h, centre + h) for h in halves), key=lambda s: -s.length_mm)
 
     def longest_diameter(self) -> Segment:
-        surface, directions = self.surface_mm, _spread_directions()
+        surface, directions = self.surface_mm, spread_directions(_SEARCH_DIRECTIONS)
         centre, principal = self.moments
         if len(surface) == 1:
             return self._through(centre, self.mask.affine[:3, self.mask.spacing_mm.argmax()])
@@ -113,9 +131,10 @@ class Shape:
         between slices. A flat, ragged or tiny end gets half a step.
         """
         along = self.surface_mm @ direction
-        last, step = float(along.max()), float(np.abs(direction @ self.mask.affine[:3, :3]).max())
-        depth = (last - self._faces_mm @ direction) / step
-        cap, depth = self._faces_mm[depth < _CAP_STEPS], depth[depth < _CAP_STEPS]
+        last, step = float(along.max()), step_mm(self.mask, direction)
+        heights = self._faces_mm @ direction
+        within = np.flatnonzero(heights > last - _CAP_STEPS * step)
+        cap, depth = self._faces_mm[within], (last - heights[within]) / step
         if len(cap) < _MIN_CAP_FACES or np.ptp(depth) < 1.9:
             return last + step / 2
         a, b = np.linalg.svd(direction[None])[2][1:] @ (cap - cap.mean(axis=0)).T
@@ -133,9 +152,38 @@ class Shape:
         return Segment(*(point + np.outer(ends, direction)))
 
 
-def _spread_directions() -> Array:
+def spread_directions(count: int) -> Array:
     """Unit vectors spread evenly over a hemisphere, on a Fibonacci spiral."""
-    index = np.arange(_SEARCH_DIRECTIONS) + 0.5
-    height, angle = index / _SEARCH_DIRECTIONS, index * np.pi * (1 + 5**0.5)
+    index = np.arange(count) + 0.5
+    height, angle = index / count, index * np.pi * (1 + 5**0.5)
     radius = np.sqrt(1 - height**2)
     return np.stack([radius * np.cos(angle), radius * np.sin(angle), height], axis=1)
+
+
+def step_mm(grid: Volume, direction: Array) -> float:
+    """The furthest that one voxel's step reaches along a unit vector."""
+    return float(np.abs(direction @ grid.affine[:3, :3]).max())
+
+
+def thinned(points: Array, count: int) -> Array:
+    """At most ``count`` of the points, picked without falling into step with the grid's rows."""
+    if len(points) <= count:
+        return points
+    strata = np.arange(count)
+    return np.asarray(points[((strata + strata * 0.618034 % 1) * len(points) / count).astype(int)])
+
+
+def closest_pair(a: Array, b: Array) -> Segment:
+    """From one surface's points to another's: the best of a sample, then walked downhill."""
+    few_a, few_b = thinned(a, _COARSE_POINTS), thinned(b, _COARSE_POINTS)
+    apart = (few_a**2).sum(axis=1)[:, None] + (few_b**2).sum(axis=1) - 2 * few_a @ few_b.T
+    start = few_a[apart.min(axis=1).argmin()]
+    for _ in range(4):
+        end = nearest(b, start)
+        start = nearest(a, end)
+    return Segment(start, end)
+
+
+def nearest(points: Array, to: Array) -> Array:
+    offsets = points - to
+    return np.asarray(points[np.einsum("ij,ij->i", offsets, offsets).argmin()])
