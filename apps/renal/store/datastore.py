@@ -7,7 +7,6 @@ as soon as that answers.
 from __future__ import annotations
 
 import json
-import logging
 import re
 import threading
 import time
@@ -16,17 +15,27 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import TTLCache
+from filelock import FileLock
 
 from renal.settings import Settings
-from renal.store.folder import Folder
-from renal.store.records import DRAFT, FINAL, Backend, Label, Listing, Scan
+from renal.store.backends import open_backend
+from renal.store.intake import insert_label, take_in
+from renal.store.outbox import Outbox
+from renal.store.records import FINAL, TICK_SECONDS, Backend, Label, Listing, Scan
 from renal.store.workspace import Workspace
-from renal_core.errors import ConflictError, LabelError, NotFoundError, RenalError, UnavailableError
+from renal_core.errors import (
+    ConflictError,
+    GeometryError,
+    LabelError,
+    NotFoundError,
+    RenalError,
+    UnavailableError,
+)
+from renal_core.files import replacing
+from renal_core.formats.label_files import onto_grid
 from renal_core.formats.volumes import read_volume, write_volume
 from renal_core.labels import Ct
 from renal_core.volume import Volume
-
-logger = logging.getLogger(__name__)
 
 _ID = re.compile(r"[^\s./\\\x00-\x1f][^/\\\x00-\x1f]{0,150}")
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -49,12 +58,10 @@ LABELLED = f"""EXISTS (
 
 
 def open_datastore(settings: Settings) -> Datastore:
-    if settings.is_archive:
-        raise RenalError("--studies must be a folder")
-    if not Path(settings.studies).is_dir():
+    if not settings.is_archive and not Path(settings.studies).is_dir():
         raise NotFoundError(f"the studies folder {settings.studies} does not exist")
     workspace = Workspace(settings.workspace_path)
-    return Datastore(Folder(Path(settings.studies), workspace, settings.labels), workspace)
+    return Datastore(open_backend(settings, workspace), workspace)
 
 
 class Datastore:
@@ -63,25 +70,20 @@ class Datastore:
         self.workspace = workspace
         self.problem: str | None = None
         """Why the folder or archive could not be reached at the last try."""
-        self._syncing = threading.RLock()
+        self._outbox = Outbox(self)
+        self._polling = threading.RLock()
+        self._polling_among_processes = FileLock(workspace.path / "poll.lock")
+        self._listing: Listing | None = None
         self._open: TTLCache[tuple[str, str], Volume] = TTLCache(
             _OPEN_SCANS_BYTES, _OPEN_SCANS_SECONDS, getsizeof=lambda scan: scan.array.nbytes
         )
         self._open_lock = threading.Lock()
 
     def sync(self) -> None:
-        """Send what is pending, and take in what is new in the folder or archive."""
-        with self._syncing:
-            try:
-                for row in self.workspace.rows(
-                    "SELECT * FROM labels WHERE pending ORDER BY version"
-                ):
-                    self._publish(Label.from_row(row))
-                if listing := self.backend.poll():
-                    self._take_in(listing)
-                self.problem = None
-            except (UnavailableError, OSError) as error:
-                self.problem = str(error)
+        """Take in what is new in the folder or archive, and send what is pending."""
+        self._poll()
+        if self.problem is None:
+            self._outbox.send()
         with self._open_lock:
             self._open.expire()
 
@@ -89,12 +91,14 @@ class Datastore:
         rows = self.workspace.rows
         total, completed = rows(f"SELECT count(*), total({LABELLED}) FROM scans WHERE present")[0]
         tags = rows("SELECT tag, count(DISTINCT scan) FROM labels WHERE NOT withdrawn GROUP BY tag")
+        unsent = rows("SELECT problem FROM labels WHERE pending AND problem IS NOT NULL LIMIT 1")
         return {
             "total": total,
             "completed": int(completed),
             "label_tags": dict(map(tuple, tags)),
             "pending": rows("SELECT count(*) FROM labels WHERE pending")[0][0],
-            "problem": self.problem,
+            "problem": self.problem
+            or (f"a label is not yet sent: {unsent[0][0]}" if unsent else None),
         }
 
     def scans(self, *, labelled: bool | None = None) -> list[Scan]:
@@ -125,8 +129,8 @@ class Datastore:
         if not _ID.fullmatch(scan_id):
             raise RenalError(f"{scan_id!r} cannot be an id: use up to 150 characters, no slashes")
         read_volume(file)
-        with self._syncing:
-            self.sync()
+        with self._polling:
+            self._poll()
             if self.workspace.rows(
                 "SELECT 1 FROM scans WHERE id = ? AND (present OR id IN (SELECT scan FROM labels"
                 " WHERE NOT withdrawn))",
@@ -134,17 +138,17 @@ class Datastore:
             ):
                 raise ConflictError(f"the id {scan_id!r} is taken; give the scan another name")
             self.backend.add_scan(scan_id, file)
-            self.sync()
+            self._poll()
         self.update_scan_info(self.scan(scan_id), info)
         return self.scan(scan_id)
 
     def remove_scan(self, scan: Scan) -> None:
         """Its labels are withdrawn, and stay in the workspace."""
-        with self._syncing:
+        with self._polling:
             self.backend.remove_scan(scan)
             for tag in {label.tag for label in self.labels(scan)}:
                 self.withdraw(scan, tag)
-            self.sync()
+            self._poll()
 
     def update_scan_info(self, scan: Scan, info: dict[str, Any]) -> None:
         fields = json.dumps({k: v for k, v in info.items() if k not in ("name", "path", "id")})
@@ -180,18 +184,31 @@ class Datastore:
         return [Label.from_row(row) for row in rows]
 
     def label_path(self, label: Label) -> Path:
-        """A NIfTI file in our coding, on the scan's grid. It never changes."""
-        if label.file:
-            return self.workspace.path / "labels" / label.file
+        """A NIfTI file in our coding, on the scan's grid. A file never changes."""
         scan = self.scan(label.scan)
+        if label.file and label.fingerprint == scan.fingerprint:
+            return self.workspace.path / "labels" / label.file
         try:
-            volume = self.backend.fetch_label(scan, label, self.read_scan(scan, keep=False))
+            path = self._fitted(label, scan)
         except RenalError as error:
-            self._set(label, problem=str(error))
+            self.workspace.set_label(label.version, problem=str(error))
             raise
-        path = self._write(volume)
-        self._set(label, file=path.name, problem=None)
+        self.workspace.set_label(
+            label.version, file=path.name, fingerprint=scan.fingerprint, problem=None
+        )
         return path
+
+    def segmentation_file(
+        self, scan: Scan, label_volume: Volume, model_version: str, path: Path
+    ) -> None:
+        """Write a model's label as a DICOM SEG. ``RenalError`` if the scan is not DICOM."""
+        origin = self.backend.origin(scan)
+        from renal_core.formats.provenance import Provenance
+        from renal_core.formats.seg_writer import segmentation
+
+        made = Provenance(scan.id, "model", time.time(), model_version)
+        with replacing(path) as partial:
+            segmentation(label_volume, origin, made)[0].save_as(partial)
 
     def read_label(self, label: Label) -> Volume:
         return read_volume(self.label_path(label))
@@ -216,13 +233,14 @@ class Datastore:
             with self.workspace.transaction():
                 # It must come last even if a clock, here or in the archive, is wrong.
                 latest = self.workspace.rows("SELECT max(time) FROM labels WHERE scan = ?", scan.id)
+                when = max(time.time(), (latest[0][0] or 0) + TICK_SECONDS)
                 label = Label(
-                    scan.id, tag, author, max(time.time(), (latest[0][0] or 0) + 1e-3),
-                    info | {"label_info": _LABEL_INFO}, None, model_version, file=path.name,
+                    scan.id, tag, author, when, info | {"label_info": _LABEL_INFO},
+                    model_version=model_version, file=path.name, fingerprint=scan.fingerprint,
                     pending=self.backend.publishes(tag),
                 )  # fmt: skip
-                version = self._insert(label)
-                outdated = self._drop_drafts(scan, before=version) if model_version else []
+                label = insert_label(self.workspace, label)
+                outdated = self._drop_drafts(label) if model_version else []
                 if tag == FINAL:
                     self.workspace.rows("DELETE FROM leases WHERE scan = ?", scan.id)
         except BaseException:
@@ -230,9 +248,8 @@ class Datastore:
             raise
         for name in outdated:
             path.with_name(name).unlink(missing_ok=True)
-        if isinstance(self.backend, Folder):
-            self._publish_now(scan, version)
-        return self.label(scan, tag, version)
+        self._send_if_quick(scan)
+        return next((x for x in self.history(scan) if x.version == label.version), label)
 
     def update_label_info(self, label: Label, info: dict[str, Any]) -> None:
         """The names of the values stay: they describe the stored file."""
@@ -243,72 +260,51 @@ class Datastore:
 
     def withdraw(self, scan: Scan, tag: str) -> None:
         """Reopen a finished scan, or retire another tag. The versions stay in the history."""
-        with self._syncing:
-            self.workspace.rows(
-                "UPDATE labels SET withdrawn = 1, pending = 0 WHERE scan = ? AND tag = ?",
-                scan.id,
-                tag,
-            )
-            self.backend.retract(scan, tag)
-
-    def _publish_now(self, scan: Scan, version: int) -> None:
-        with self._syncing:
-            for label in self.history(scan):
-                if label.pending and label.version <= version:
-                    self._publish(label)
-
-    def _publish(self, label: Label) -> None:
-        try:
-            reference = self.backend.publish(self.scan(label.scan), label, self.label_path(label))
-        except (RenalError, OSError) as error:
-            if str(error) != label.problem:
-                logger.warning("Label version %d is kept, but not yet sent", label.version)
-                self._set(label, problem=str(error))
-            if isinstance(error, UnavailableError):
-                raise
-        else:
-            self._set(label, reference=reference, pending=False, problem=None)
-
-    def _take_in(self, listing: Listing) -> None:
-        rows = self.workspace.rows
-        with self.workspace.transaction():
-            known = {
-                r[0]: tuple(r)[1:]
-                for r in rows("SELECT id, name, fingerprint FROM scans WHERE present")
-            }
-            for scan in listing.scans:
-                if known.pop(scan.id, None) != (scan.name, scan.fingerprint):
-                    rows(
-                        "INSERT INTO scans VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1) ON CONFLICT (id) DO"
-                        " UPDATE SET name = ?2, modality = ?3, fingerprint = ?4, present = 1,"
-                        " info = json_patch(?5, info)",
-                        scan.id, scan.name, scan.modality, scan.fingerprint,
-                        json.dumps(scan.info), time.time(),
-                    )  # fmt: skip
-            for gone in known:
-                rows("UPDATE scans SET present = 0 WHERE id = ?", gone)
-            seen = {tuple(row) for row in rows("SELECT scan, reference FROM labels")}
-            for label in listing.labels:
-                if (label.scan, label.reference) not in seen:
-                    self._insert(label)
-
-    def _insert(self, label: Label) -> int:
-        tag = DRAFT if label.model_version and label.tag == FINAL else label.tag
-        return int(
-            self.workspace.rows(
-                "INSERT INTO labels (scan, tag, author, time, model_version, file, reference,"
-                " pending, info) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING version",
-                label.scan, tag, label.author, label.time, label.model_version, label.file,
-                label.reference, label.pending, json.dumps(label.info),
-            )[0][0]
+        self.workspace.rows(
+            "UPDATE labels SET withdrawn = 1, pending = ? WHERE scan = ? AND tag = ?"
+            " AND withdrawn != 1",
+            self.backend.publishes(tag), scan.id, tag,
         )  # fmt: skip
+        self._send_if_quick(scan)
 
-    def _drop_drafts(self, scan: Scan, *, before: int) -> list[str]:
+    def _send_if_quick(self, scan: Scan) -> None:
+        if not self.backend.remote:
+            self._outbox.send(scan.id)
+
+    def _poll(self) -> None:
+        with self._polling, self._polling_among_processes:
+            try:
+                # It is held until it has been taken in, since the backend gives it only once.
+                self._listing = self.backend.poll() or self._listing
+            except (UnavailableError, NotFoundError, OSError) as error:
+                self.problem = str(error)
+                return
+            if self._listing:
+                take_in(self.workspace, self._listing)
+            if self.problem:
+                self._outbox.hurry()
+            self._listing = self.problem = None
+
+    def _fitted(self, label: Label, scan: Scan) -> Path:
+        """Fetch a found label, or fit a stored one to a scan that has changed since."""
+        image = self.read_scan(scan, keep=False)
+        if not label.file:
+            return self._write(self.backend.fetch_label(scan, label, image))
+        path = self.workspace.path / "labels" / label.file
+        stored = read_volume(path)
+        try:
+            return path if stored.same_grid(image) else self._write(onto_grid(stored, image))
+        except GeometryError as error:
+            raise GeometryError(
+                f"the scan has changed, and {error}; it is kept as {path}"
+            ) from error
+
+    def _drop_drafts(self, new: Label) -> list[str]:
         """Forget drafts of ours that a new one replaces, and return their files' names."""
         rows = self.workspace.rows(
-            "DELETE FROM labels WHERE scan = ? AND version < ? AND model_version IS NOT NULL AND"
-            " file IS NOT NULL AND tag = (SELECT tag FROM labels WHERE version = ?) RETURNING file",
-            scan.id, before, before,
+            "DELETE FROM labels WHERE scan = ? AND tag = ? AND version < ? AND NOT found"
+            " AND model_version IS NOT NULL RETURNING file",
+            new.scan, new.tag, new.version,
         )  # fmt: skip
         return [row[0] for row in rows]
 
@@ -316,9 +312,3 @@ class Datastore:
         path = self.workspace.folder("labels") / f"{uuid.uuid4().hex}.nii.gz"
         write_volume(volume, path, durable=True)
         return path
-
-    def _set(self, label: Label, **columns: Any) -> None:
-        assignments = ", ".join(f"{name} = ?" for name in columns)
-        self.workspace.rows(
-            f"UPDATE labels SET {assignments} WHERE version = ?", *columns.values(), label.version
-        )

@@ -6,172 +6,238 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from renal.store.records import DRAFT, FINAL, Label, Listing, Scan
+from renal.store.folder_dicom import DicomSubfolders
+from renal.store.records import DRAFT, FINAL, TICK_SECONDS, Label, Listing, Scan
+from renal.store.scan_cache import ScanCache
 from renal.store.workspace import Workspace
-from renal_core.errors import NotFoundError
+from renal_core.errors import NotFoundError, RenalError
 from renal_core.files import replacing
 from renal_core.formats.label_files import read_label
-from renal_core.formats.volumes import SINGLE_FILE_SUFFIXES, split_name
+from renal_core.formats.volumes import SUFFIXES, split_name
 from renal_core.labels import coding_named, names_from_label_info
 from renal_core.volume import Volume
+
+if TYPE_CHECKING:
+    from renal_core.formats.dicom_origin import Origin
 
 #: Marks the labels that we wrote, so that they are known as ours if the workspace is lost.
 _NOTE_SUFFIX = ".renal.json"
 
+_LABELS = "labels"
+
 
 class Folder:
-    def __init__(self, path: Path, workspace: Workspace, coding: str | None) -> None:
-        if not path.is_dir():
-            raise NotFoundError(f"the studies folder {path} does not exist")
+    remote = False
+
+    def __init__(
+        self, path: Path, workspace: Workspace, coding: str | None, cache_bytes: float
+    ) -> None:
         self.path = path.absolute()
-        self._replaced = workspace.folder("replaced")
+        self._workspace = workspace
         self._coding = coding
+        self._dicom = DicomSubfolders(self.path, workspace)
+        self._cache = ScanCache(workspace, cache_bytes, self._dicom.files_of)
         self._seen: object = None
-        self._stock_index = _stock_index(self.path)
+        self._labels: dict[str, Label] = {}
+        self._stock: tuple[object, dict[str, Any]] = None, {}
 
     def poll(self) -> Listing | None:
-        scans = {split_name(f.name)[0]: (f.name, _fingerprint(f)) for f in _volumes(self.path)}
-        labels = {
-            (split_name(file.name)[0], tag.name): (_reference(file), file.stat().st_mtime)
-            for tag in sorted((self.path / "labels").glob("*/"))
-            for file in _volumes(tag)
-        }
-        if (scans, labels) == self._seen:
+        files, subfolders = _contents(self.path)
+        ours = _LABELS, os.path.relpath(self._workspace.path, self.path)
+        series = self._dicom.scans([name for name in subfolders if name not in ours])
+        references = [
+            f"{tag}/{name}@{fingerprint}"
+            for tag in (_contents(self.path / _LABELS)[1] if _LABELS in subfolders else ())
+            for name, fingerprint in _contents(self.path / _LABELS / tag)[0].items()
+        ]
+        if (files, series, references) == self._seen:
             return None
-        self._seen = scans, labels
-        return Listing(
-            [
-                Scan(key, name, None, fingerprint, self._stock_info(key, "image"))
-                for key, (name, fingerprint) in scans.items()
-            ],
-            [self._found(key, tag, *found) for (key, tag), found in labels.items() if key in scans],
-        )
+        self._read_stock_index()
+        scans = {scan.id: scan for scan in series}
+        for name, fingerprint in files.items():
+            key = split_name(name)[0]
+            scans[key] = Scan(key, name, None, fingerprint, self._stock_info(key, "image"))
+        self._labels = {key: self._labels.get(key) or self._found(key) for key in references}
+        self._seen = files, series, references
+        return Listing([*scans.values()], [x for x in self._labels.values() if x.scan in scans])
 
     def scan_path(self, scan: Scan) -> Path:
-        return self.path / scan.name
+        return self._cache.path(scan) if _is_dicom(scan) else self.path / scan.name
+
+    def origin(self, scan: Scan) -> Origin:
+        if not _is_dicom(scan):
+            raise RenalError(f"a SEG refers to DICOM files, and the scan {scan.id!r} has none")
+        return self._cache.origin(scan)
 
     def add_scan(self, scan_id: str, file: Path) -> None:
         with replacing(self.path / (scan_id + split_name(file.name)[1]), durable=True) as partial:
             shutil.copyfile(file, partial)
 
     def remove_scan(self, scan: Scan) -> None:
+        if _is_dicom(scan):
+            raise RenalError("a DICOM series is not deleted here: remove its folder")
         self.scan_path(scan).unlink()
 
     def fetch_label(self, scan: Scan, label: Label, image: Volume) -> Volume:
         reference = label.reference or ""
         path = self._kept(reference)
         if not path.exists():
-            path = self.path / "labels" / reference.rpartition("@")[0]
+            path = self._path_of(reference)
             if not path.exists() or _reference(path) != reference:
                 raise NotFoundError(f"labels/{path.parent.name}/{path.name} was changed or removed")
         names = names_from_label_info(label.info.get("label_info"))
-        stated = label.info.get("params", {}).get("label_names")
-        if not names and isinstance(stated, dict):
-            names = {value: name for name, value in stated.items()}
+        stated = _inside(label.info, "params", "label_names")
+        names = names or {value: name for name, value in stated.items()}
         return read_label(
             path, names or (coding_named(self._coding) if self._coding else None), scan=image
         )
 
     def publishes(self, tag: str) -> bool:
-        return tag in (FINAL, DRAFT)
+        """In a read-only folder, labels stay in the workspace."""
+        if tag not in (FINAL, DRAFT):
+            return False
+        places = self.path / _LABELS / tag, self.path / _LABELS, self.path
+        nearest = next((place for place in places if place.exists()), None)
+        return nearest is None or os.access(nearest, os.W_OK, effective_ids=True)
 
     def publish(self, scan: Scan, label: Label, file: Path) -> str:
-        path = self.path / "labels" / label.tag / f"{scan.id}.nii.gz"
-        self._keep_others(scan, label.tag)
+        if not self.path.is_dir():
+            raise NotFoundError(f"the studies folder {self.path} does not exist")
+        path = self.path / _LABELS / label.tag / f"{scan.id}.nii.gz"
+        if _own_note(path).get("time", 0) > label.time:
+            return f"{label.tag}/{path.name}@superseded"
+        present = [x for end in SUFFIXES if (x := path.with_name(scan.id + end)).exists()]
+        for other in present:
+            self._keep(other)
         note = {
             "format_version": 1,
             "sha256": _digest(file),
-            "author": label.author,
-            "model_version": label.model_version,
             "label_info": label.info["label_info"],
         }
+        note |= {name: getattr(label, name) for name in ("author", "time", "model_version")}
         with replacing(_note_path(path), durable=True) as partial:
             partial.write_text(json.dumps(note))
         with replacing(path, durable=True) as partial:
             shutil.copyfile(file, partial)
             os.utime(partial, (label.time, label.time))
-        for other in self._files(scan, label.tag):
-            if other != path:
-                other.unlink()
+        for other in set(present) - {path}:
+            other.unlink()
         return _reference(path)
 
-    def retract(self, scan: Scan, tag: str) -> None:
-        self._keep_others(scan, tag)
-        for file in self._files(scan, tag):
-            file.unlink()
-            _note_path(file).unlink(missing_ok=True)
+    def retract(self, scan: Scan, label: Label) -> None:
+        path = self._path_of(label.reference or "")
+        if path.exists() and _reference(path) == label.reference:
+            self._keep(path)
+            path.unlink()
+            _note_path(path).unlink(missing_ok=True)
 
-    def _found(self, scan: str, tag: str, reference: str, time: float) -> Label:
-        path = self.path / "labels" / reference.rpartition("@")[0]
-        note = _read_json(_note_path(path))
-        if note.get("sha256") == (note and _digest(path)):
+    def _found(self, reference: str) -> Label:
+        path = self._path_of(reference)
+        scan, tag, time = split_name(path.name)[0], path.parent.name, path.stat().st_mtime
+        if note := _own_note(path):
             info = {"label_info": note["label_info"]}
-            return Label(scan, tag, note["author"], time, info, reference, note["model_version"])
-        # A file that someone edited after we wrote it is still in our coding.
-        info = {"label_info": note["label_info"]} if note else self._stock_info(scan, "labels", tag)
+            made = note["author"], note["time"], info, reference, note["model_version"]
+            return Label(scan, tag, *made)
+        info = self._stock_info(scan, _LABELS, tag)
+        if note := _read_note(path):
+            # Someone has replaced our file. It is in our coding, unless MONAI Label did that.
+            time = max(time, note["time"] + TICK_SECONDS)
+            if not isinstance(info.get("ts"), int) or info["ts"] < int(note["time"]):
+                info = {"label_info": note["label_info"]}
         model = str(info["model"]) if "model" in info and "params" in info else None
-        return Label(
-            scan, tag, str(info.get("client_id") or "unknown"), time, info, reference, model
-        )
+        author = str(info.get("client_id") or "unknown")
+        return Label(scan, tag, author, time, info, reference, model)
+
+    def _read_stock_index(self) -> None:
+        """What stock MONAI Label noted about each scan. It is read, and never written."""
+        path = self.path / "datastore_v2.json"
+        with suppress(FileNotFoundError):
+            if (fingerprint := _fingerprint(path.stat())) != self._stock[0]:
+                self._stock = fingerprint, _inside(_read_json(path), "objects")
 
     def _stock_info(self, scan: str, *keys: str) -> dict[str, Any]:
-        entry = self._stock_index.get(scan, {})
-        for key in keys:
-            entry = entry.get(key, {})
-        return {k: v for k, v in entry.get("info", {}).items() if k not in ("name", "path")}
+        info = _inside(self._stock[1], scan, *keys, "info")
+        return {k: v for k, v in info.items() if k not in ("name", "path")}
 
-    def _files(self, scan: Scan, tag: str) -> list[Path]:
-        if not self.publishes(tag):
-            return []
-        paths = (self.path / "labels" / tag / (scan.id + end) for end in SINGLE_FILE_SUFFIXES)
-        return [path for path in paths if path.exists()]
+    def _path_of(self, reference: str) -> Path:
+        return self.path / _LABELS / reference.rpartition("@")[0]
 
-    def _keep_others(self, scan: Scan, tag: str) -> None:
-        """Copy label files that we did not write into the workspace, before they are replaced."""
-        for file in self._files(scan, tag):
-            if _read_json(_note_path(file)).get("sha256") != _digest(file):
-                with replacing(self._kept(_reference(file)), durable=True) as partial:
-                    shutil.copyfile(file, partial)
+    def _keep(self, file: Path) -> None:
+        """Copy a label file into the workspace before it goes, unless it came from there."""
+        if self._workspace.rows(
+            "SELECT 1 FROM labels WHERE scan = ? AND reference = ? AND NOT found",
+            split_name(file.name)[0], _reference(file),
+        ) or _own_note(file).get("model_version"):  # fmt: skip
+            return
+        with replacing(self._kept(_reference(file)), durable=True) as partial:
+            shutil.copyfile(file, partial)
 
     def _kept(self, reference: str) -> Path:
         suffix = split_name(reference.rpartition("@")[0])[1]
-        return self._replaced / (hashlib.sha256(reference.encode()).hexdigest()[:24] + suffix)
+        name = hashlib.sha256(os.fsencode(reference)).hexdigest()[:24] + suffix
+        return self._workspace.path / "replaced" / name
 
 
-def _volumes(folder: Path) -> Iterator[Path]:
-    for file in sorted(folder.iterdir()):
-        if not file.name.startswith(".") and split_name(file.name)[1] and file.is_file():
-            yield file
+def _is_dicom(scan: Scan) -> bool:
+    """Only the catalog of subfolders gives a modality."""
+    return scan.modality is not None
 
 
-def _fingerprint(file: Path) -> str:
-    status = file.stat()
+def _contents(folder: Path) -> tuple[dict[str, str], list[str]]:
+    """The fingerprint of each volume file, and the subfolders. Hidden ones are left out."""
+    files, subfolders = {}, []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or not entry.name.isprintable():
+            continue
+        if entry.is_dir():
+            subfolders.append(entry.name)
+        elif entry.name.lower().endswith(SUFFIXES):
+            with suppress(FileNotFoundError):
+                files[entry.name] = _fingerprint(entry.stat())
+    return files, subfolders
+
+
+def _fingerprint(status: os.stat_result) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}"
 
 
 def _reference(file: Path) -> str:
-    return f"{file.parent.name}/{file.name}@{_fingerprint(file)}"
+    return f"{file.parent.name}/{file.name}@{_fingerprint(file.stat())}"
 
 
 def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _note_path(file: Path) -> Path:
     return file.with_name(f".{split_name(file.name)[0]}{_NOTE_SUFFIX}")
 
 
+def _read_note(file: Path) -> dict[str, Any]:
+    note = _read_json(_note_path(file))
+    return note if note.get("format_version") == 1 and "time" in note else {}
+
+
+def _own_note(file: Path) -> dict[str, Any]:
+    """Empty unless the file is as we wrote it."""
+    note = _read_note(file)
+    return note if note and file.exists() and note["sha256"] == _digest(file) else {}
+
+
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+        return _inside(json.loads(path.read_bytes()))
+    except (OSError, ValueError):
         return {}
 
 
-def _stock_index(folder: Path) -> dict[str, Any]:
-    """What stock MONAI Label noted about each scan. It is read, and never written."""
-    return dict(_read_json(folder / "datastore_v2.json").get("objects", {}))
+def _inside(value: Any, *keys: str) -> dict[str, Any]:
+    """A JSON object within others. Empty if they are not as expected."""
+    if not isinstance(value, dict):
+        return {}
+    return _inside(value.get(keys[0]), *keys[1:]) if keys else value

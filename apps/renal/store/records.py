@@ -6,12 +6,18 @@ import json
 import sqlite3
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from renal_core.volume import Volume
 
+if TYPE_CHECKING:
+    from renal_core.formats.dicom_origin import Origin
+
 #: MONAI Label's tags for a finished label and for a model's draft.
 FINAL, DRAFT = "final", "original"
+
+#: The least time between two versions of a label.
+TICK_SECONDS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,14 @@ class Label:
     pending: bool = False
     problem: str | None = None
     withdrawn: bool = False
+    found: bool = False
+    fingerprint: str | None = None
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> Label:
-        flags: dict[str, Any] = {name: bool(row[name]) for name in ("pending", "withdrawn")}
+        flags: dict[str, Any] = {
+            name: bool(row[name]) for name in ("pending", "withdrawn", "found")
+        }
         return cls(**dict(row) | flags | {"info": json.loads(row["info"])})
 
 
@@ -63,11 +73,17 @@ class Listing:
 class Backend(Protocol):
     """A folder or an archive. Methods raise ``UnavailableError`` if it does not answer."""
 
+    remote: bool
+    """If so, no request waits for ``publish`` or ``retract``."""
+
     def poll(self) -> Listing | None:
         """The contents, or None if they are as at the last call."""
 
     def scan_path(self, scan: Scan) -> Path:
         """A local file with the scan's voxels, on the grid that viewers see."""
+
+    def origin(self, scan: Scan) -> Origin:
+        """The DICOM files that the scan was made from. ``RenalError`` if there are none."""
 
     def add_scan(self, scan_id: str, file: Path) -> None: ...
 
@@ -85,5 +101,5 @@ class Backend(Protocol):
         After a crash it is called again for the same label, and must not store it twice.
         """
 
-    def retract(self, scan: Scan, tag: str) -> None:
-        """Called when all of a scan's labels of a tag have been withdrawn."""
+    def retract(self, scan: Scan, label: Label) -> None:
+        """See to it that a withdrawn label would not count, even if the workspace were lost."""

@@ -20,9 +20,11 @@ CREATE TABLE IF NOT EXISTS labels (
     model_version TEXT,         -- set if a model made it
     file TEXT,                  -- under labels/; null until a found label is first read
     reference TEXT,             -- what the folder or archive calls it
-    pending INTEGER NOT NULL DEFAULT 0,  -- 1 until the folder or archive has it
+    pending INTEGER NOT NULL DEFAULT 0,  -- 1 until the folder or archive has it, or its withdrawal
     problem TEXT,               -- why it could not be sent or read
-    withdrawn INTEGER NOT NULL DEFAULT 0,
+    withdrawn INTEGER NOT NULL DEFAULT 0,  -- 1 by a person; 2 while a found label's source is gone
+    found INTEGER NOT NULL DEFAULT 0,      -- 1 if it came from the folder or archive
+    fingerprint TEXT,           -- the scan's, when the file was last known to be on its grid
     info TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS labels_of_scan ON labels (scan, tag, withdrawn, time);
@@ -42,4 +44,13 @@ CREATE TABLE IF NOT EXISTS leases (scan TEXT PRIMARY KEY, holder TEXT NOT NULL, 
 
 CREATE TABLE IF NOT EXISTS skips (
     scan TEXT PRIMARY KEY, author TEXT NOT NULL, reason TEXT NOT NULL, time REAL NOT NULL
+);
+
+-- What was learnt about the series of an archive, or the subfolders of a folder.
+CREATE TABLE IF NOT EXISTS catalog (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,
+    key TEXT NOT NULL,
+    facts TEXT NOT NULL,
+    UNIQUE (kind, key)
 );

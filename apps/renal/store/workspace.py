@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import sqlite3
 import tempfile
@@ -46,6 +47,19 @@ class Workspace:
         """Run one statement. Outside a transaction, a change is durable when this returns."""
         return self._connection.execute(query, values).fetchall()
 
+    def packed_rows(self, columns: str, source: str) -> list[list[Any]]:
+        """Many rows of texts and whole numbers, in one step.
+
+        Python's sqlite3 hands the interpreter to other threads at each row, so beside a busy
+        thread a long answer would take seconds.
+        """
+        query = f"SELECT json_group_array(json_array({columns})) FROM {source}"
+        return list(json.loads(self.rows(query)[0][0]))
+
+    def set_label(self, version: int, **columns: Any) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        self.rows(f"UPDATE labels SET {assignments} WHERE version = ?", *columns.values(), version)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Make this thread's statements one change, which no other writer interleaves with."""
@@ -66,7 +80,7 @@ class Workspace:
     def sweep(self) -> None:
         """Remove what a killed server left behind. Only a starting server may call this."""
         shutil.rmtree(self.path / "tmp", ignore_errors=True)
-        for partial in self.folder("labels").glob(".partial-*"):
+        for partial in self.path.glob("*/.partial-*"):
             partial.unlink()
 
     @property

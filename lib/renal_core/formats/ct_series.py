@@ -8,6 +8,7 @@ import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
+from renal_core.formats.dicom_origin import decimals
 from renal_core.volume import LPS_TO_RAS, Array, Volume
 
 _INTERCEPT = -1024
@@ -28,7 +29,7 @@ def ct_series(volume: Volume, patient_id: str = "phantom", **attributes: Any) ->
         dataset = Dataset()
         dataset.SOPInstanceUID = generate_uid(None)
         dataset.InstanceNumber = index + 1
-        dataset.ImagePositionPatient = _decimals(affine[:3, 3] + index * affine[:3, 2])
+        dataset.ImagePositionPatient = decimals(affine[:3, 3] + index * affine[:3, 2])
         dataset.update(shared)
         dataset.add_new("PixelData", "OW", (plane - _INTERCEPT).astype("<i2").tobytes())
         dataset.file_meta = FileMetaDataset()
@@ -67,9 +68,9 @@ def _series(patient_id: str) -> dict[str, Any]:
 def _plane(volume: Volume, affine: Array) -> dict[str, Any]:
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     return {
-        "ImageOrientationPatient": _decimals((affine[:3, :2] / spacing[:2]).T.ravel()),
-        "PixelSpacing": _decimals(spacing[1::-1]),
-        "SliceThickness": _decimals(spacing)[2],
+        "ImageOrientationPatient": decimals((affine[:3, :2] / spacing[:2]).T.ravel()),
+        "PixelSpacing": decimals(spacing[1::-1]),
+        "SliceThickness": decimals(spacing)[2],
         "Columns": volume.shape[0],
         "Rows": volume.shape[1],
         "SamplesPerPixel": 1,
@@ -83,7 +84,3 @@ def _plane(volume: Volume, affine: Array) -> dict[str, Any]:
         "WindowCenter": 40,
         "WindowWidth": 400,
     }
-
-
-def _decimals(values: Array) -> list[str]:
-    return [f"{value + 0.0:.9g}" for value in values]

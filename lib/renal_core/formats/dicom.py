@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from collections import defaultdict
 
 import numpy as np
-import pydicom
 
 from renal_core.errors import GeometryError, UnreadableError
+from renal_core.formats.dicom_pixels import decoded
 from renal_core.formats.dicom_series import SAME_PLACE_MM, DicomScan
 from renal_core.formats.intensity import rescaled
 from renal_core.formats.limits import checked_shape
@@ -20,13 +20,14 @@ _UNEVEN_SHARE = 0.1
 def read(scan: DicomScan) -> Volume:
     shape, affine = grid(scan)
     planes: Array = np.empty(shape[::-1], np.int16)
-    by_file = sorted(enumerate(scan.frames), key=lambda item: item[1].path)
-    for path, frames in groupby(by_file, key=lambda item: item[1].path):
-        try:
-            pixels = pydicom.dcmread(path).pixel_array.reshape(-1, *planes.shape[1:])
-        except Exception as error:  # Each decoder has its own kinds.
-            raise UnreadableError(f"cannot decode the pixels of {path.name}: {error}") from error
+    by_file = defaultdict(list)
+    for at, frame in enumerate(scan.frames):
+        by_file[frame.path].append((at, frame))
+    files = [(path, frames[0][1].header) for path, frames in by_file.items()]
+    for frames, pixels in zip(by_file.values(), decoded(files), strict=True):
         for at, frame in frames:
+            if frame.index >= len(pixels):
+                raise UnreadableError(f"{frame.path.name} has fewer frames than it describes")
             plane = rescaled(pixels[frame.index].copy(), frame.slope, frame.intercept)
             if plane.dtype.kind == "f" or plane.max() > np.iinfo(np.int16).max:
                 planes = planes.astype(np.float32, copy=False)

@@ -19,7 +19,14 @@ from renal_core.errors import UnreadableError
 #: Slices closer than this are at the same place.
 SAME_PLACE_MM = 0.02
 
+#: What a listing shows of a scan. The patient's name is left out.
+SCAN_INFO = (
+    "PatientID", "StudyInstanceUID", "StudyDate", "StudyTime", "StudyDescription",
+    "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "Modality",
+)  # fmt: skip
+
 _VOLUME_MODALITIES = ("CT", "MR", "PT", "NM")
+_NOT_SLICES = {"LOCALIZER", "SCREEN SAVE", "DOSE_INFO", "CT_SOM5 PROT"}
 
 #: What may tell phases within one series apart, most telling first.
 _PHASE_ATTRIBUTES = (
@@ -97,49 +104,43 @@ def files_below(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def frame_items(header: Any, index: int, *sequences: str) -> list[Any]:
+    """From each functional group, the item that holds for a frame; or else the header itself."""
+    groups = list(header.get("SharedFunctionalGroupsSequence") or ())
+    if own := header.get("PerFrameFunctionalGroupsSequence"):
+        groups.insert(0, own[index])
+    return [next((g[name][0] for g in groups if g.get(name)), header) for name in sequences]
+
+
+def is_slice(modality: str | None, image_type: Iterable[str] | None) -> bool:
+    """Whether an image can be part of a volume. Scouts and screenshots cannot."""
+    return modality in _VOLUME_MODALITIES and not _NOT_SLICES & set(image_type or ())
+
+
 def _frames(path: Path) -> list[Frame]:
     header = pydicom.dcmread(path, stop_before_pixels=True)
     if not header and path.name != "DICOMDIR":
         raise EOFError("it ends after its preamble")
-    if header.get("Modality") not in _VOLUME_MODALITIES or "LOCALIZER" in (
-        header.get("ImageType") or ()
-    ):
+    if not is_slice(header.get("Modality"), header.get("ImageType")):
         return []
-    shared = list(header.get("SharedFunctionalGroupsSequence") or ())
-    found = []
-    for index, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [None]):
-        groups = shared if own is None else [own, *shared]
-        place, facing, measures, values = (
-            next((group.get(name)[0] for group in groups if group.get(name)), header)
-            for name in (
-                "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence",
-                "PixelValueTransformationSequence",
-            )
-        )  # fmt: skip
-        geometry = [
-            tuple(map(float, item.get(name) or ()))
-            for item, name in (
-                (place, "ImagePositionPatient"),
-                (facing, "ImageOrientationPatient"),
-                (measures, "PixelSpacing"),
-            )
-        ]
-        if [len(part) for part in geometry] == [3, 6, 2]:
-            slope, intercept = values.get("RescaleSlope") or 1, values.get("RescaleIntercept") or 0
-            position, orientation, pixel_mm = geometry
-            found.append(
-                Frame(
-                    path,
-                    header,
-                    index,
-                    position,
-                    orientation,
-                    pixel_mm,
-                    float(slope),
-                    float(intercept),
-                )
-            )
-    return found
+    count = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
+    return [frame for index in range(count) if (frame := _frame(path, header, index))]
+
+
+def _frame(path: Path, header: Any, index: int) -> Frame | None:
+    place, facing, measures, values = frame_items(
+        header, index, "PlanePositionSequence", "PlaneOrientationSequence",
+        "PixelMeasuresSequence", "PixelValueTransformationSequence",
+    )  # fmt: skip
+    position = tuple(map(float, place.get("ImagePositionPatient") or ()))
+    orientation = tuple(map(float, facing.get("ImageOrientationPatient") or ()))
+    pixel_mm = tuple(map(float, measures.get("PixelSpacing") or ()))
+    if (len(position), len(orientation), len(pixel_mm)) != (3, 6, 2):
+        return None
+    slope, intercept = values.get("RescaleSlope") or 1, values.get("RescaleIntercept") or 0
+    return Frame(
+        path, header, index, position, orientation, pixel_mm, float(slope), float(intercept)
+    )
 
 
 def _stack_key(frame: Frame) -> Hashable:

@@ -23,12 +23,21 @@ _SCHEME = {label.name: label.value for label in Ct} | {EITHER_KIDNEY: _UNSIDED}
 
 
 def read_label(
-    path: Path, names: Mapping[int, str] | None = None, *, scan: Volume | None = None
+    path: Path,
+    names: Mapping[int, str] | None = None,
+    *,
+    scan: Volume | None = None,
+    series_uid: str | None = None,
 ) -> Volume:
-    """Read a label whose values have ``names``, unless the file names them as Slicer's do.
+    """Read a label whose values have ``names``, unless it names them: a SEG or a .seg.nrrd.
 
     Without any names it must be in our coding. With a scan, the result is on the scan's grid.
+    With ``series_uid``, a SEG of any other series is refused.
     """
+    if not split_name(path.name)[1] and path.is_file():
+        from renal_core.formats.seg_reader import read_seg
+
+        return from_layers([read_seg(path, scan, series_uid)], scan=scan)
     if split_name(path.name)[1].endswith(".nrrd") and path.is_file():
         volumes, fields = itk.read_layers(path)
         if named := _segment_names(fields):

@@ -1,0 +1,99 @@
+"""Keeping a catalog of an archive's series up to date."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterable
+
+from renal.store.catalog import Catalog, Facts
+from renal.store.dicomweb import DicomWeb, Row
+from renal.store.orthanc_feed import OrthancFeed
+from renal.store.series_facts import (
+    MODALITIES,
+    SEARCH_FIELDS,
+    examine,
+    is_usable,
+    size_of,
+    tags,
+    text,
+)
+from renal.store.workspace import Workspace
+from renal_core.errors import NotFoundError, UnavailableError
+
+logger = logging.getLogger(__name__)
+
+#: Without a change feed: the least pause between searches, and its ratio to a search's length.
+SEARCH_SECONDS, _PAUSE_RATIO = 20.0, 10
+
+#: With one, a search only makes sure that nothing was missed.
+_RECHECK_SECONDS = 6 * 3600.0
+
+_BATCH = 200
+
+
+class ArchiveIndex:
+    def __init__(self, web: DicomWeb, workspace: Workspace) -> None:
+        self.series = Catalog(workspace, "series")
+        self._web = web
+        self._feed = OrthancFeed(web)
+        self._progress = Catalog(workspace, "archive")
+        self._next_search = 0.0
+        self._fields = tags(SEARCH_FIELDS)
+
+    def refresh(self) -> None:
+        progress = self._progress.get(self._web.url)
+        if not progress.get("feed"):
+            if time.monotonic() >= self._next_search:
+                self._search_everything()
+            return
+        followed = self._feed.follow(progress["feed"])
+        if followed is None or abs(time.time() - progress["searched"]) > _RECHECK_SECONDS:
+            self._search_everything()
+            return
+        place, arrived = followed
+        for uid in arrived:
+            rows = self._web.get("/series", SeriesInstanceUID=uid, includefield=self._fields)
+            self._take(rows, {}, revision=place["last"])
+        if place != progress["feed"]:
+            self._progress.update({self._web.url: progress | {"feed": place}})
+
+    def _search_everything(self) -> None:
+        started, place = time.monotonic(), self._feed.start()
+        known, listed = self.series.everything(), set[str]()
+        for modality in MODALITIES:
+            try:
+                rows = self._web.search("/series", Modality=modality, includefield=self._fields)
+                listed |= self._take(rows, known)
+            except NotFoundError as error:
+                raise UnavailableError(f"{self._web.url} is not a DICOMweb address") from error
+        self.series.update(dict.fromkeys(known.keys() - listed))
+        self._progress.update({self._web.url: {"feed": place, "searched": time.time()}})
+        now = time.monotonic()
+        self._next_search = now + max(SEARCH_SECONDS, _PAUSE_RATIO * (now - started))
+
+    def _take(self, rows: Iterable[Row], known: dict[str, Facts], revision: int = 0) -> set[str]:
+        """Examine each series that is not known at its present size. Returns all their UIDs."""
+        listed, batch = set(), dict[str, Facts]()
+        for row in filter(is_usable, rows):
+            uid = text(row, "SeriesInstanceUID")
+            listed.add(uid)
+            if known.get(uid, {}).get("size") != size_of(row):
+                batch[uid] = self._examine(row) | {"revision": revision}
+            if len(batch) >= _BATCH:
+                self.series.update(batch)
+                batch = {}
+        self.series.update(batch)
+        return listed
+
+    def _examine(self, row: Row) -> Facts:
+        """One odd series must not hide the others. It is tried again at the next search."""
+        try:
+            return examine(self._web, row)
+        except UnavailableError as error:
+            if error.__cause__:
+                raise
+        except (NotFoundError, ValueError, TypeError, KeyError, AttributeError):
+            pass
+        logger.warning("Passing over the unreadable series %s", text(row, "SeriesInstanceUID"))
+        return {}

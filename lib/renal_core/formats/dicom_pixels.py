@@ -1,0 +1,90 @@
+"""Decoding DICOM pixels.
+
+The decoders of compressed pixels are C libraries, and some abort on a corrupt stream. So they run
+in a child process, which is this module run as a program.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pydicom
+
+from renal_core.errors import UnreadableError
+from renal_core.formats.limits import checked_shape
+from renal_core.volume import Array
+
+#: A NumPy type, such as ``<i2``, comes before each file's pixels.
+_KIND = struct.Struct("3s")
+
+
+def decoded(files: Sequence[tuple[Path, Any]]) -> Iterator[Array]:
+    """For each path and its header, the stored values as (frames, rows, columns)."""
+    shapes = [_shape(header) for _, header in files]
+    if any(header.file_meta.TransferSyntaxUID.is_compressed for _, header in files):
+        yield from _decoded_apart([path for path, _ in files], shapes)
+        return
+    for (path, _), shape in zip(files, shapes, strict=True):
+        try:
+            pixels = pydicom.dcmread(path).pixel_array.reshape(shape)
+        except Exception as error:  # pydicom raises many kinds for a broken file.
+            raise UnreadableError(f"cannot decode the pixels of {path.name}: {error}") from error
+        yield pixels
+
+
+def _shape(header: Any) -> tuple[int, ...]:
+    sizes = header.get("NumberOfFrames") or 1, header.get("Rows") or 0, header.get("Columns") or 0
+    return checked_shape([int(size) for size in sizes])
+
+
+def _decoded_apart(paths: list[Path], shapes: list[tuple[int, ...]]) -> Iterator[Array]:
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as child:
+        assert child.stdin
+        output = cast(BufferedReader, child.stdout)
+        try:
+            with child.stdin:
+                child.stdin.write(json.dumps([str(path) for path in paths]).encode())
+            for path, shape in zip(paths, shapes, strict=True):
+                kind = output.read(_KIND.size)
+                pixels = np.empty(shape, kind.decode() or "u1")
+                if not kind or output.readinto(pixels.data.cast("B")) < pixels.nbytes:
+                    raise UnreadableError(
+                        f"cannot decode the pixels of {path.name}: they are damaged, or their "
+                        "compression is not supported"
+                    )
+                yield pixels
+        finally:
+            child.kill()
+
+
+def _pixels(path: str) -> Array:
+    dataset = pydicom.dcmread(path)
+    return np.ascontiguousarray(dataset.pixel_array.reshape(_shape(dataset)))
+
+
+def _serve() -> None:
+    # The libraries print their complaints, which must not get among the pixels.
+    with os.fdopen(os.dup(1), "wb") as output:
+        os.dup2(2, 1)
+        for path in json.load(sys.stdin):
+            pixels = _pixels(path)
+            output.write(_KIND.pack(pixels.dtype.str.encode()) + pixels.tobytes())
+            output.flush()
+
+
+if __name__ == "__main__":
+    _serve()
