@@ -14,12 +14,12 @@ from renal_core.files import replacing
 from renal_core.formats.label_files import read_label
 from renal_core.formats.volumes import read_volume, write_volume
 from renal_core.labels import coding_named
-from renal_core.measurements.ct import measure_ct, rounded
+from renal_core.measurements.ct import DEFAULT_MARGIN_MM, measure_ct, rounded
 from renal_core.models import DEFAULT_MODEL, model_named
 from renal_core.volume import Volume
 from renal_core.weights import load_weights, shipped_path
 from renal_infers.segmenter import Segmentation, Segmenter
-from renal_scoring.uncertainty import uncertainty
+from renal_scoring.uncertainty import doubtful_slices, uncertainty
 
 __all__ = ["RenalError", "Result", "Volume", "measure", "segment"]
 
@@ -59,24 +59,35 @@ def segment(
 
 
 def measure(
-    label: PathLike, *, labels: str | None = None, image: PathLike | Volume | None = None
+    label: PathLike,
+    *,
+    labels: str | None = None,
+    image: PathLike | Volume | None = None,
+    margin_mm: float = DEFAULT_MARGIN_MM,
 ) -> dict[str, Any]:
     """Measure an existing label whose values follow the coding ``labels``, or else ours.
 
-    A coding without sides gets them from the anatomy, with the help of ``image`` if given.
+    A coding without sides gets them from the anatomy, with the help of ``image`` if given,
+    which also adds mean HU. ``margin_mm`` is what surgery would remove around a tumour.
     """
     names = coding_named(labels) if labels else None
     scan = None if image is None else _volume(image)
-    return measure_ct(read_label(Path(label), names, scan=scan))
+    return measure_ct(read_label(Path(label), names, scan=scan), scan, margin_mm=margin_mm)
 
 
 def result_of(segmentation: Segmentation, segmenter: Segmenter) -> Result:
-    provenance = {
+    figures = measure_ct(segmentation.label, segmentation.scan)
+    return Result(segmentation.label, figures | provenance(segmentation, segmenter))
+
+
+def provenance(segmentation: Segmentation, segmenter: Segmenter) -> dict[str, Any]:
+    """What made a label, and how sure it is."""
+    return {
         "uncertainty": rounded(uncertainty(segmentation)),
+        "doubtful_slices": doubtful_slices(segmentation),
         "model": segmenter.model.name,
         "model_version": segmenter.version,
     }
-    return Result(segmentation.label, measure_ct(segmentation.label) | provenance)
 
 
 def load_segmenter(model: str, device: str = "auto", weights: PathLike | None = None) -> Segmenter:
@@ -87,8 +98,7 @@ def load_segmenter(model: str, device: str = "auto", weights: PathLike | None = 
 
 @lru_cache(maxsize=2)
 def _load(name: str, device: str, path: Path, _modified: int) -> Segmenter:
-    model = model_named(name)
-    return Segmenter(model, load_weights(model, path), device=device)
+    return Segmenter(load_weights(model_named(name), path), device=device)
 
 
 def _volume(image: PathLike | Volume) -> Volume:

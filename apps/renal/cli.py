@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import renal
-from renal.commands import accounts
+from renal.commands import accounts, models
 from renal.commands.change import change
 from renal.commands.cohort import cohort
 from renal.commands.demo import demo
@@ -17,6 +17,7 @@ from renal.commands.measure import measure
 from renal.commands.report import report
 from renal.commands.segment import segment
 from renal.commands.serve import serve
+from renal.commands.train import train
 from renal.terminal import print_error
 from renal_core.errors import RenalError
 
@@ -26,8 +27,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (segment, measure, report, change, cohort, evaluate, serve, demo):
+for command in (segment, measure, report, change, cohort, evaluate, serve, train, demo):
     app.command()(command)
+app.add_typer(models.app, name="models")
 app.add_typer(accounts.app, name="accounts")
 
 

@@ -25,6 +25,15 @@ class Settings(BaseSettings):
     scoring: bool = True
     """Whether unlabelled scans are drafted and ranked in the background."""
     lease_minutes: float = Field(60, gt=0)
+    train_cron: str | None = None
+    train_after: int | None = Field(None, ge=1)
+    """Retrain once there are this many new final labels."""
+    train_steps: int | None = Field(None, ge=1, le=1_000_000)
+    train_processes: int | None = Field(None, ge=1, le=64)
+    torchrun: str | None = None
+    """Options for torchrun, to train on several machines."""
+    validation_patients: int = Field(4, ge=1)
+    """With fewer, a retrained model waits."""
 
     @classmethod
     def given(cls, **values: Any) -> Settings:

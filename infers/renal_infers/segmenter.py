@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from renal_core.errors import TooLargeError
 from renal_core.masks import pieces
-from renal_core.models import Model, Stage
+from renal_core.models import Stage
 from renal_core.resample import Lattice, resample
 from renal_core.sides import assign_sides
 from renal_core.volume import Array, Box, Volume, bounding_box, grow_box
@@ -45,6 +47,7 @@ class Crop:
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
+    scan: Volume
     label: Volume
     """On the scan's own grid."""
     crops: list[Crop]
@@ -53,13 +56,14 @@ class Segmentation:
 class Segmenter:
     """A model with its weights loaded. Threads may share one."""
 
-    def __init__(self, model: Model, weights: Weights, *, device: str = "auto") -> None:
-        self.model = model
+    def __init__(self, weights: Weights, *, device: str = "auto") -> None:
+        self.model = weights.model
         self.version = weights.version
         self.device = resolve_device(device)
+        self._pause: Callable[[], None] = lambda: None
         self._networks = {
             stage.name: load_network(stage.architecture, weights.stages[stage.name], self.device)
-            for stage in model.stages
+            for stage in self.model.stages
         }
 
     def __call__(self, scan: Volume) -> Segmentation:
@@ -73,10 +77,17 @@ class Segmenter:
                 crop.decided, crop.lattice, crop.box
             )
         assign_sides(label, scan=scan)
-        return Segmentation(label, crops)
+        return Segmentation(scan, label, crops)
+
+    def pausing(self, pause: Callable[[], None]) -> Segmenter:
+        """The same model, calling ``pause`` before each use of a network."""
+        twin = copy(self)
+        twin._pause = pause
+        return twin
 
     def predict(self, stage: Stage, image: Array, hints: Array | None = None) -> Array:
         """Region probabilities for an image on the stage's grid."""
+        self._pause()
         return probabilities(self._networks[stage.name], stage, image, self.model.window, hints)
 
     def sample(self, view: Volume, box: Box, stage: Stage) -> tuple[Lattice, Volume]:

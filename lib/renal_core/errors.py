@@ -35,3 +35,7 @@ class ConflictError(RenalError):
 
 class UnavailableError(RenalError):
     """Something that we depend on, such as the archive, does not answer."""
+
+
+class BusyError(ConflictError):
+    """A job of this kind is already running."""

@@ -60,10 +60,10 @@ CT_KIDNEY_TUMOR = Model(
     ),
     segmenter=Stage(
         "segmenter",
-        spacing_mm=(3.0, 1.3, 1.3),
+        spacing_mm=(3.0, 1.5, 1.5),
         regions=(_KIDNEY_WITH_LESIONS, frozenset({Ct.tumor, Ct.cyst}), frozenset({Ct.tumor})),
         architecture=Architecture(
-            (16, 32, 64, 112, 192), (0, 1, 1, 2, 2), context=2, outputs=3, hints=True
+            (16, 24, 48, 72, 96), (0, 0, 1, 1, 1), context=2, outputs=3, hints=True
         ),
     ),
 )

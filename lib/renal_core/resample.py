@@ -57,6 +57,8 @@ def resample(array: Array, lattice: Lattice, *, window: tuple[float, float] | No
         chunk = source[start : start + count].astype(np.float32, order="C")
         if window:
             chunk.clip(*window, out=chunk)
+            if source.dtype.kind == "f":
+                chunk[np.isnan(chunk)] = window[0]
         np.matmul(weights[1] @ chunk, weights[2].T, out=planes[start : start + count])
     return np.asarray(weights[0] @ planes.reshape(len(planes), -1)).reshape(lattice.shape)
 

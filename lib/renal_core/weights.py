@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from safetensors.numpy import save
 
 from renal_core.errors import UnreadableError
 from renal_core.files import replacing
-from renal_core.models import Model
+from renal_core.models import Model, Stage
+from renal_core.network import Architecture
 from renal_core.volume import Array
 
 FORMAT_VERSION = 1
@@ -24,6 +25,8 @@ FORMAT_VERSION = 1
 class Weights:
     """The arrays of each stage of a model, and notes on how they were made."""
 
+    model: Model
+    """With the grids and network sizes that the file states, which a later release may not use."""
     stages: dict[str, dict[str, Array]]
     notes: dict[str, Any]
     version: str
@@ -51,7 +54,14 @@ def load_weights(model: Model, path: Path) -> Weights:
     for name, array in arrays.items():
         stage, _, layer = name.partition("/")
         stages.setdefault(stage, {})[layer] = array
-    return Weights(stages, json.loads(header["notes"]), header["version"])
+    sizes = json.loads(header["stages"])
+    finder, segmenter = (_sized(stage, **sizes[stage.name]) for stage in model.stages)
+    return Weights(
+        replace(model, finder=finder, segmenter=segmenter),
+        stages,
+        json.loads(header["notes"]),
+        header["version"],
+    )
 
 
 def save_weights(
@@ -67,7 +77,18 @@ def save_weights(
         "format_version": str(FORMAT_VERSION),
         "model": model.name,
         "version": hashlib.sha256(save(arrays)).hexdigest()[:12],
+        "stages": json.dumps(
+            {s.name: {"spacing_mm": s.spacing_mm} | asdict(s.architecture) for s in model.stages}
+        ),
         "notes": json.dumps(notes),
     }
     with replacing(path, durable=True) as partial:
         partial.write_bytes(save(arrays, header))
+
+
+def _sized(
+    stage: Stage, *, spacing_mm: list[float], channels: list[int], blocks: list[int], **sizes: Any
+) -> Stage:
+    z, y, x = spacing_mm
+    architecture = Architecture(tuple(channels), tuple(blocks), **sizes)
+    return replace(stage, spacing_mm=(z, y, x), architecture=architecture)

@@ -9,7 +9,7 @@ import numpy as np
 
 from renal_core.models import Model, Stage
 from renal_core.resample import Lattice, resample
-from renal_core.volume import Array, Volume
+from renal_core.volume import Array, Volume, bounding_box, grow_box
 
 #: Candidate patch centres kept for each kind of place in a case.
 CENTRES = 256
@@ -58,8 +58,15 @@ class Case:
         return found
 
 
-def prepare(example: Example, model: Model, stage: Stage) -> Case:
+def prepare(
+    example: Example, model: Model, stage: Stage, *, margin_mm: float | None = None
+) -> Case:
+    """With a margin, only that much around the label is kept."""
     scan, label = example.scan.canonical(), example.label.canonical()
+    if margin_mm is not None:
+        middle = tuple(slice(size // 2, size // 2 + 1) for size in scan.shape)
+        box = grow_box(bounding_box(label.array) or middle, margin_mm / scan.spacing_mm, scan.shape)
+        scan, label = scan.crop(box), label.crop(box)
     step = np.array(stage.spacing_mm) / scan.spacing_mm
     step[step < _OVERSAMPLING] = 1
     lattice = Lattice.covering(tuple(slice(0, size) for size in scan.shape), step)

@@ -24,7 +24,10 @@ def simulated_hints(
     # The target's small share keeps clicks coming where the prediction is already right.
     wrong = ((probability - target).abs() + 0.04 * target) * known * sure
     planes = wrong.movedim(-1, 1).flatten(1, 2)
-    depth = functional.avg_pool2d(planes, 7, stride=1, padding=3).unflatten(1, (regions, -1))
+    rows = functional.avg_pool2d(planes, (7, 1), stride=1, padding=(3, 0))
+    depth = functional.avg_pool2d(rows, (1, 7), stride=1, padding=(0, 3)).unflatten(
+        1, (regions, -1)
+    )
     emphasis = torch.rand(count, 1, 1, 1, regions, device=target.device) + 0.3
     score = (depth.movedim(1, -1) * wrong * emphasis).reshape(count, -1, regions)
     places_mm, order = places_mm.reshape(-1, 3), torch.arange(regions, device=target.device)

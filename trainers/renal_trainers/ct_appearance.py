@@ -73,12 +73,16 @@ def with_enhancement(
 
 
 def _brightest(image: Tensor) -> Tensor:
-    return functional.max_pool2d(image, 3, stride=1, padding=1)
+    """The maximum over 3×3 pixels."""
+    padded = functional.pad(image, (1, 1, 1, 1), mode="replicate")
+    rows = padded[..., :-2, :].maximum(padded[..., 1:-1, :]).maximum(padded[..., 2:, :])
+    return rows[..., :-2].maximum(rows[..., 1:-1]).maximum(rows[..., 2:])
 
 
 def _blur(image: Tensor) -> Tensor:
     padded = functional.pad(image, (1, 1, 1, 1), mode="replicate")
-    return functional.avg_pool2d(functional.avg_pool2d(padded, 2, stride=1), 2, stride=1)
+    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
 
 
 def _across_slices(image: Tensor) -> Tensor:

@@ -37,6 +37,14 @@ class Mixture:
     kidneys_removed: float
 
 
+MIXTURES = {
+    "finder": Mixture((0.3, 0.2, 0.5), lesion_pasted=0, kidney_pasted=0.2, kidneys_removed=0.05),
+    "segmenter": Mixture(
+        (0.56, 0.32, 0.12), lesion_pasted=0.4, kidney_pasted=0.25, kidneys_removed=0
+    ),
+}
+
+
 class CtPatches:
     """Draws batches. The networks are blind to side, so mirroring cannot swap one."""
 
@@ -45,13 +53,12 @@ class CtPatches:
         cases: Sequence[Case],
         model: Model,
         stage: Stage,
-        mixture: Mixture,
         device: torch.device,
         rng: np.random.Generator,
     ) -> None:
         either = {KIDNEY_OR_CYST: frozenset({*_PARENCHYMA, Ct.cyst})}
         self.pool = Pool(cases, stage, model.window, either, device)
-        self.mixture = mixture
+        self.mixture = MIXTURES[stage.name]
         self.rng = rng
         weights = np.array([case.weight for case in cases])
         self.chances = weights / weights.sum()
@@ -104,6 +111,8 @@ class CtPatches:
         return np.array([kidney, kidney if lesion is None else lesion, body])
 
     def _remove_kidneys(self, patches: Patches, chosen: Array) -> None:
+        if not chosen.any():
+            return
         gone = each(self.pool.tensor(chosen))
         bed = torch.nn.functional.max_pool3d(patches.target[:, None, ..., 0], 3, 1, 1)[:, 0]
         fat = _FAT_HU + 8 * torch.randn_like(bed)

@@ -5,22 +5,25 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, distributed
+from torch.nn.parallel import DistributedDataParallel
 
 from renal_core.files import replacing
 from renal_core.torch_network import Network
 from renal_trainers.clicks import simulated_hints
 from renal_trainers.loss import region_loss
+from renal_trainers.optimizer import Optimizer
 from renal_trainers.sampling import Patches, Pool
 
-_WARM_UP = 0.03
-_REPORT_SECONDS = 20.0
+#: The shares of a run in which the learning rate rises, and falls to nothing.
+_WARM_UP, _COOL_DOWN = 0.01, 0.8
+_REPORT_SECONDS = 10.0
 
 
 class PatchSource(Protocol):
@@ -39,6 +42,8 @@ class Schedule:
     steps: float = math.inf
     seconds: float = math.inf
     weight_decay: float = 0.05
+    keep_statistics: bool = False
+    """Leave batch normalisation as it is, as small batches of a few patients require."""
     compiled: bool = False
     """Compile the network first, which takes a minute and pays off in long runs on a GPU."""
 
@@ -57,36 +62,32 @@ def train(
     source: PatchSource,
     schedule: Schedule,
     *,
-    checkpoint: Path,
+    checkpoint: Path | None,
     report: Callable[[Progress], None],
 ) -> Progress:
-    """Train in place. The run resumes from the checkpoint if there is one."""
+    """Train in place. The run resumes from the checkpoint if there is one.
+
+    Under torchrun the processes share gradients, and the budget must be in steps.
+    """
     device = source.pool.device
-    network.to(device).train()
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in network.parameters() if p.ndim > 1]},
-        {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0.0},
-    ]
-    optimizer = torch.optim.AdamW(
-        groups, betas=(0.9, 0.99), weight_decay=schedule.weight_decay, fused=device.type == "cuda"
-    )
+    network.to(device).train(not schedule.keep_statistics)
+    optimizer = Optimizer(network, schedule.weight_decay)
     progress = Progress(0, 0.0, 0.0, math.nan)
-    if checkpoint.exists():
+    if checkpoint and checkpoint.exists():
         progress = _resume(checkpoint, network, optimizer)
     run: Any = torch.compile(network, dynamic=False) if schedule.compiled else network
+    if distributed.is_initialized():
+        run = DistributedDataParallel(run)
     step, done, seconds = progress.step, progress.done, progress.seconds
     losses: list[Tensor] = []
     clock = None
     while done < 1:
-        for group in optimizer.param_groups:
-            rise = min((done + 1e-4) / _WARM_UP, 1.0)
-            group["lr"] = schedule.learning_rate * rise * (1 - done)
         inputs, target, known = _batch(network, source, schedule)
         loss = region_loss(_logits(run, inputs), target, known)
-        optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimizer.step()
+        rise, fall = min((done + 1e-3) / _WARM_UP, 1.0), min((1 - done) / _COOL_DOWN, 1.0)
+        optimizer.step(step + 1, schedule.learning_rate * rise * fall)
         losses.append(loss.detach())
 
         # The first step is not timed: it holds compilation and tuning.
@@ -96,8 +97,10 @@ def train(
         if done == 1 or seconds - progress.seconds > _REPORT_SECONDS:
             progress = Progress(step, seconds, done, torch.stack(losses).mean().item())
             losses.clear()
-            _save(checkpoint, network, optimizer, progress)
-            report(progress)
+            if not distributed.is_initialized() or distributed.get_rank() == 0:
+                if checkpoint:
+                    _save(checkpoint, network, optimizer, progress)
+                report(progress)
     network.eval()
     return progress
 
@@ -112,9 +115,9 @@ def _batch(network: Network, source: PatchSource, schedule: Schedule) -> tuple[T
     inputs = ((patches.image - low) * (2 / (high - low)) - 1).unfold(1, 2 * design.context + 1, 1)
     if design.hints:
         inputs = torch.cat([inputs, torch.zeros_like(target)], dim=-1)
-        clicked = slice(0, math.ceil(schedule.batch / 5))
+        clicked = slice(0, max(round(schedule.batch / 5), 1))
         probability = _logits(network.eval(), inputs[clicked]).sigmoid()
-        network.train()
+        network.train(not schedule.keep_statistics)
         inputs[clicked, ..., -design.outputs :] = simulated_hints(
             probability, target[clicked], known[clicked], source.pool.offsets_mm(schedule.patch)
         )
@@ -129,30 +132,19 @@ def _logits(network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         return network(inputs.movedim(-1, 2)).movedim(2, -1).float()
 
 
-def _save(path: Path, network: Network, optimizer: torch.optim.Optimizer, at: Progress) -> None:
-    tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
-    for index, state in optimizer.state_dict()["state"].items():
-        tensors |= {f"optimizer/{index}/{name}": value for name, value in state.items()}
-    tensors["progress"] = torch.tensor([at.step, at.seconds, at.done, at.loss], dtype=torch.float64)
+def _state(network: Network, optimizer: Optimizer) -> dict[str, Tensor]:
+    return {f"network/{k}": value for k, value in network.state_dict().items()} | optimizer.state
+
+
+def _save(path: Path, network: Network, optimizer: Optimizer, at: Progress) -> None:
+    tensors = {name: value.contiguous() for name, value in _state(network, optimizer).items()}
     with replacing(path) as partial:
-        save_file({name: value.contiguous() for name, value in tensors.items()}, partial)
+        save_file(tensors | {"progress": torch.tensor(astuple(at), dtype=torch.float64)}, partial)
 
 
-def _resume(path: Path, network: Network, optimizer: torch.optim.Optimizer) -> Progress:
+def _resume(path: Path, network: Network, optimizer: Optimizer) -> Progress:
     tensors = load_file(path)
-    network.load_state_dict({name: tensors[f"network/{name}"] for name in network.state_dict()})
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    state = {
-        index: {
-            "step": tensors[f"optimizer/{index}/step"],
-            # The fused optimiser needs its moments in each parameter's own memory layout.
-            **{
-                name: torch.empty_like(parameter).copy_(tensors[f"optimizer/{index}/{name}"])
-                for name in ("exp_avg", "exp_avg_sq")
-            },
-        }
-        for index, parameter in enumerate(parameters)
-    }
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    for name, value in _state(network, optimizer).items():
+        value.copy_(tensors[name])
     step, seconds, done, loss = tensors["progress"].tolist()
     return Progress(int(step), seconds, done, loss)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -25,25 +26,36 @@ _UNENHANCED_HU = 45.0
 _FOLDS = 6
 
 
+def patient(path: Path) -> str:
+    """``case_00012_s0018.nii.gz`` is a slab of the patient ``case_00012``."""
+    return "_".join(path.name.split(".")[0].split("_")[:2])
+
+
 def is_validation(path: Path) -> bool:
     """Whether a scan's patient is in the sixth of the train split that can be held out."""
-    patient = "_".join(path.name.split(".")[0].split("_")[:2])
-    return zlib.crc32(patient.encode()) % _FOLDS == 0
+    return zlib.crc32(patient(path).encode()) % _FOLDS == 0
 
 
 def examples(data: Path, *, hold_out: bool) -> Iterator[Example]:
     """The train splits. The networks are blind to side, so any kidney is coded as the right."""
-    for name, convert in (("ct_kits_slabs", _from_kits), ("ct_btcv", _from_btcv)):
-        folder = data / name / "train"
-        paths = sorted(folder.glob("*.nii.gz"))
-        if not paths:
-            raise NotFoundError(f"no scans in {folder}")
-        for path in paths:
-            if not (hold_out and is_validation(path)):
-                yield convert(nifti.read(path), nifti.read(folder / "labels/final" / path.name))
+    yield from starmap(from_kits, _pairs(data / "ct_kits_slabs/train", hold_out))
+    yield from btcv_examples(data, hold_out=hold_out)
 
 
-def _from_kits(scan: Volume, label: Volume) -> Example:
+def btcv_examples(data: Path, *, hold_out: bool = False) -> Iterator[Example]:
+    return starmap(_from_btcv, _pairs(data / "ct_btcv/train", hold_out))
+
+
+def _pairs(folder: Path, hold_out: bool) -> Iterator[tuple[Volume, Volume]]:
+    paths = sorted(folder.glob("*.nii.gz"))
+    if not paths:
+        raise NotFoundError(f"no scans in {folder}")
+    for path in paths:
+        if not (hold_out and is_validation(path)):
+            yield nifti.read(path), nifti.read(folder / "labels/final" / path.name)
+
+
+def from_kits(scan: Volume, label: Volume) -> Example:
     values = np.array([0, Ct.kidney_right, Ct.tumor, Ct.cyst], np.uint8)
     return Example(scan, label.with_array(values[label.array.astype(np.uint8)]))
 

@@ -53,7 +53,7 @@ class Pool:
         meanings = [either.get(value, frozenset({value})) for value in range(256)]
         inside = np.array([[m <= region for region in stage.regions] for m in meanings])
         outside = np.array([[not m & region for region in stage.regions] for m in meanings])
-        self.table = self.tensor(np.hstack([inside, inside | outside]))
+        self.inside, self.known = self.tensor(inside), self.tensor(inside | outside)
 
     def tensor(self, values: Array, dtype: torch.dtype = torch.float32) -> Tensor:
         """Copy to the device without waiting for it."""
@@ -76,7 +76,7 @@ class Pool:
         stride = self.tensor(strides, torch.long)
         start = each(self.tensor(self.starts[cases], torch.long))
 
-        sides, inside = [], []
+        sides, inside, nearest = [], [], start
         for axis in range(3):
             at = each(centre[:, axis]) + sum(
                 offsets_mm[..., other] * each(steps[:, axis, other]) for other in range(3)
@@ -84,19 +84,23 @@ class Pool:
             clamped = at.clamp(min=0).minimum(each(last[:, axis]))
             inside.append((at - clamped).abs() <= 0.5)
             share, jump = clamped.frac(), each(stride[:, axis])
+            nearest = nearest + clamped.round().long() * jump
             sides.append(
                 [(clamped.long() * jump, 1 - share), (clamped.ceil().long() * jump, share)]
             )
         image = torch.zeros_like(share)
-        regions = torch.zeros((*share.shape, self.table.shape[1]), device=self.device)
+        target = torch.zeros((*share.shape, len(self.stage.regions)), device=self.device)
         for (z, z_share), (y, y_share), (x, x_share) in product(*sides):
             index, share = start + z + y + x, z_share * y_share * x_share
-            image.addcmul_(self.images[index], share)
-            regions.addcmul_(self.table[self.labels[index].int()], share[..., None])
+            image.addcmul_(self.images.take(index), share)
+            target.addcmul_(self._look_up(self.inside, index), share[..., None])
         low, high = self.window
-        target, known = regions.chunk(2, dim=-1)
+        known = self._look_up(self.known, nearest)
         within = (inside[0] & inside[1] & inside[2])[..., None]
-        return Patches(low + image * ((high - low) / 255), target.contiguous(), known * within)
+        return Patches(low + image * ((high - low) / 255), target, known * within)
+
+    def _look_up(self, table: Tensor, index: Tensor) -> Tensor:
+        return functional.embedding(self.labels.take(index).int(), table)
 
     def warped(self, offsets_mm: Tensor, strength_mm: Array) -> Tensor:
         """The offsets under a smooth random displacement, of one strength for each patch."""

@@ -11,10 +11,11 @@ from starlette.types import ASGIApp
 
 import renal
 from renal.server.guard import Guard
-from renal.server.jobs import BusyError
 from renal.server.routes import (
     auth,
     batch,
+    clicks,
+    home,
     infer,
     info,
     labels,
@@ -23,12 +24,14 @@ from renal.server.routes import (
     reports,
     scans,
     sessions,
+    training,
+    worklist,
 )
 from renal.server.site import Site
 from renal_core import errors
 
 _STATUS: dict[type[Exception], int] = {
-    BusyError: 429,
+    errors.BusyError: 429,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
     errors.TooLargeError: 413,
@@ -41,7 +44,22 @@ def create_app(site: Site) -> ASGIApp:
     # The stock documentation pages load scripts from the internet, so there are none.
     app = FastAPI(title="Renal", version=renal.__version__, docs_url=None, redoc_url=None)
     app.state.site = site
-    for routes in (auth, info, infer, batch, scans, labels, sessions, reports, ohif, proxy):
+    for routes in (
+        auth,
+        info,
+        clicks,
+        infer,
+        training,
+        worklist,
+        home,
+        batch,
+        scans,
+        labels,
+        sessions,
+        reports,
+        ohif,
+        proxy,
+    ):
         app.include_router(routes.router)
     app.add_exception_handler(errors.RenalError, _explain)
     app.add_exception_handler(OSError, _explain_storage)

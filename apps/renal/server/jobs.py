@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from renal_core.errors import ConflictError, NotFoundError, RenalError
+from renal_core.errors import BusyError, NotFoundError, RenalError
 
 logger = logging.getLogger(__name__)
 
@@ -19,9 +19,8 @@ Work = Callable[[threading.Event], Any]
 
 _JOBS_REMEMBERED = 20
 
-
-class BusyError(ConflictError):
-    """A job of this kind is already running."""
+#: After a job was stopped or failed, none should start by itself for this long.
+_REST_SECONDS = 300
 
 
 class Jobs:
@@ -32,11 +31,21 @@ class Jobs:
         self._jobs: deque[dict[str, Any]] = deque(maxlen=_JOBS_REMEMBERED)
         self._lock = threading.Lock()
         self._stop = threading.Event()
+        self._rested = 0.0
         self._thread: threading.Thread | None = None
 
     @property
     def running(self) -> bool:
         return bool(self._jobs) and self._jobs[-1]["status"] == "RUNNING"
+
+    @property
+    def latest(self) -> dict[str, Any] | None:
+        return self._jobs[-1] if self._jobs else None
+
+    @property
+    def resting(self) -> bool:
+        """Whether a job should not start by itself now."""
+        return self.running or time.monotonic() < self._rested
 
     def start(self, request: dict[str, Any], work: Work, *, wait: bool = False) -> Any:
         """Return the job's status, or with ``wait`` its result."""
@@ -77,6 +86,7 @@ class Jobs:
         except Exception as error:
             logger.error("A %s job failed", self.kind, exc_info=not isinstance(error, RenalError))
             job["details"], status = [str(error)], "ERROR"
+        self._rested = 0 if status == "DONE" else time.monotonic() + _REST_SECONDS
         job |= {"status": status, "end_ts": _now()}
 
 

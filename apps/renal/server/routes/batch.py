@@ -6,17 +6,16 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from renal import api
 from renal.batch import FAILURES
 from renal.server.inputs import Admin, Annotator, TheSite
 from renal.store.records import DRAFT, FINAL
 from renal_core.errors import LabelError
+from renal_core.models import model_named
 
 router = APIRouter(prefix="/batch/infer")
 
 
 class BatchParams(BaseModel):
-    save_label: bool = True
     label_tag: str = DRAFT
     max_batch_size: int = Field(default=0, ge=0)
 
@@ -30,7 +29,7 @@ def start(
     run_sync: bool = False,
     params: BatchParams | None = None,
 ) -> Any:
-    asked, segmenter = params or BatchParams(), site.segmenter(model)
+    asked, model = params or BatchParams(), model_named(model).name
     if asked.label_tag == FINAL:
         raise LabelError("a model's drafts cannot be saved as final")
     scans = site.store.scans(labelled={"all": None, "labeled": True, "unlabeled": False}[images])
@@ -41,9 +40,7 @@ def start(
             if stop.is_set():
                 break
             try:
-                result = api.result_of(segmenter(site.store.read_scan(scan, keep=False)), segmenter)
-                if asked.save_label:
-                    site.save_draft(scan, result, asked.label_tag)
+                result = site.drafts.make(scan, site.in_background(model, stop), asked.label_tag)
                 outcomes[scan.id] = {"tag": asked.label_tag, "params": result.measurements}
             except FAILURES as error:
                 outcomes[scan.id] = {"error": str(error)}

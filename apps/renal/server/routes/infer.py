@@ -1,23 +1,21 @@
 """Segmenting a stored or uploaded scan, and measuring a label."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, UploadFile
-from fastapi.responses import Response
+from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel
 
 from renal import api
-from renal.server.guard import User
+from renal.server.given_scan import TheScan
 from renal.server.inputs import Annotator, Scratch, TheSite, parse, save_upload
 from renal.server.results import Output, ResultFormat, label_response
-from renal.server.routes.info import MEASURE
-from renal.server.site import Site
-from renal.store.records import DRAFT, FINAL, Scan
+from renal.server.routes.info import MEASURE, UNCERTAINTY
+from renal.store.records import DRAFT, FINAL
 from renal_core.errors import NotFoundError, RenalError
-from renal_core.formats.volumes import read_volume
-from renal_core.measurements.ct import measure_ct
-from renal_core.volume import Volume
+from renal_core.measurements.ct import DEFAULT_MARGIN_MM, measure_ct
+from renal_core.models import DEFAULT_MODEL
+from renal_scoring.uncertainty import uncertainty_map
 
 router = APIRouter(prefix="/infer")
 
@@ -31,6 +29,7 @@ class MeasureParams(BaseModel):
     label_tag: str | None = None
     version: int | None = None
     labels: str | None = None
+    margin_mm: float = DEFAULT_MARGIN_MM
 
 
 @router.post(f"/{MEASURE}")
@@ -46,7 +45,9 @@ def measure(
     asked = parse(MeasureParams, params)
     with site.scans_at_once:
         if label:
-            return api.measure(save_upload(label, scratch), labels=asked.labels)
+            return api.measure(
+                save_upload(label, scratch), labels=asked.labels, margin_mm=asked.margin_mm
+            )
         scan = site.store.scan(image)
         tags = [stored.tag for stored in site.store.labels(scan)]
         tag = asked.label_tag or next((tag for tag in (FINAL, DRAFT) if tag in tags), None)
@@ -56,40 +57,47 @@ def measure(
         source = {
             name: getattr(stored, name) for name in ("tag", "version", "author", "model_version")
         }
-        return measure_ct(site.store.read_label(stored)) | {"label": source}
+        volumes = site.store.read_label(stored), site.store.read_scan(scan)
+        return measure_ct(*volumes, margin_mm=asked.margin_mm) | {"label": source}
+
+
+@router.post(f"/{UNCERTAINTY}")
+def uncertainty(
+    site: TheSite,
+    given: TheScan,
+    scratch: Scratch,
+    output: Output = "all",
+    params: Annotated[str, Form()] = "",
+) -> Response:
+    """Where the model doubts its own draft, from 0 to 255."""
+    asked, segmenter = parse(ResultFormat, params), site.segmenter(DEFAULT_MODEL)
+    with site.scans_at_once:
+        segmentation = segmenter(given.read())
+        figures = api.provenance(segmentation, segmenter)
+        return label_response(uncertainty_map(segmentation), figures, output, asked, scratch)
 
 
 @router.post("/{model}")
 def infer(
     site: TheSite,
-    user: Annotator,
+    given: TheScan,
     scratch: Scratch,
     model: str,
-    image: str = "",
-    session_id: str = "",
-    output: Output = "all",
+    output: Output | Literal["dicom_seg"] = "all",
     params: Annotated[str, Form()] = "",
-    file: UploadFile | None = None,
 ) -> Response:
     asked, segmenter = parse(InferParams, params), site.segmenter(model)
     with site.scans_at_once:
-        scan, volume = requested_scan(site, user, image, session_id, file, scratch)
-        result = api.result_of(segmenter(volume), segmenter)
-        if asked.save_label and scan:
-            site.save_draft(scan, result, asked.label_tag)
+        if given.stored and asked.save_label:
+            result = site.drafts.make(given.stored, segmenter, asked.label_tag)
+        else:
+            result = given.draft(segmenter)
+        site.working.start(given.key, result.label)
+        if output == "dicom_seg":
+            if not given.stored:
+                raise RenalError("a DICOM SEG can only be made for a stored scan")
+            path = scratch / "segmentation.dcm"
+            site.store.segmentation_file(given.stored, result.label, segmenter.version, path)
+            return FileResponse(path, media_type="application/dicom", filename=path.name)
         figures = result.measurements | {"label_names": segmenter.model.labels}
         return label_response(result.label, figures, output, asked, scratch)
-
-
-def requested_scan(
-    site: Site, user: User, image: str, session_id: str, file: UploadFile | None, scratch: Path
-) -> tuple[Scan | None, Volume]:
-    """The voxels that a request means, and their record if they are in the datastore."""
-    if session_id:
-        return None, read_volume(site.sessions.get(session_id, owner=user.name).image)
-    if file:
-        return None, read_volume(save_upload(file, scratch))
-    if not image:
-        raise RenalError("give an image id, a session_id or a file")
-    scan = site.store.scan(image)
-    return scan, site.store.read_scan(scan)

@@ -1,0 +1,1 @@
+"""The learning loop of a site: scoring, the worklist and retraining."""

@@ -1,0 +1,213 @@
+"""One gated retraining on a site's final labels."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from renal.settings import Settings
+from renal.store.datastore import Datastore
+from renal.store.records import FINAL, Label, Scan
+from renal_core.errors import BusyError, RenalError, UnavailableError
+from renal_core.files import replacing
+from renal_core.labels import present_values
+from renal_core.models import Model
+from renal_core.weights import load_weights
+from renal_infers.modality import check_modality
+from renal_infers.runtime import resolve_device
+from renal_infers.segmenter import Segmenter
+from renal_trainers import gate
+from renal_trainers.cases import Example
+from renal_trainers.launch import launch
+from renal_trainers.registry import Registry
+from renal_trainers.run_folder import Plan, RunFolder
+
+#: Only the most recent labels are used past these numbers, which bounds memory and time.
+MAX_TRAINING_SCANS, MAX_VALIDATION_SCANS = 1000, 250
+
+_DEFAULT_STEPS = {"cpu": 400, "cuda": 2000}
+_SPLIT_FORMAT_VERSION = 1
+
+#: A class in this share of the training scans must be in validation too.
+_COMMON_SHARE = 0.25
+
+#: The end of a file name that tells a patient's scans apart.
+_VISIT = re.compile(
+    r"([-_ ]((s|v|t|ses|visit|scan|series|phase|run|acq|fu)-?\d+|\d{4}-?\d\d-?\d\d|pre|post|baseline"
+    r"|follow-?up|native|plain|arterial|venous|portal|nephrographic|delayed|excretory|ct))+$",
+    re.IGNORECASE,
+)
+
+
+def patient_of(scan: Scan) -> str:
+    """DICOM's PatientID, or else the id without an ending such as ``_visit2`` or ``_venous``."""
+    bare = _VISIT.sub("", scan.id)
+    return str(scan.info.get("PatientID") or (bare if re.search(r"\d", bare) else scan.id))
+
+
+class Retraining:
+    def __init__(self, store: Datastore, model: Model, settings: Settings) -> None:
+        self.store = store
+        self.model = model
+        self.settings = settings
+        self.registry = Registry(store.workspace.path / "models", model)
+        self.run = RunFolder(store.workspace.folder("training") / model.name)
+        self._lock_path = store.workspace.folder("training") / "training.lock"
+
+    def finals(self) -> list[tuple[Scan, Label]]:
+        """The labels to learn from, oldest first."""
+        scans = {s.id: s for s in self.store.scans() if s.modality in (None, self.model.modality)}
+        labels = sorted(self.store.labels(tag=FINAL), key=lambda label: label.version)
+        return [(scans[x.scan], x) for x in labels if x.scan in scans and not _flagged(x)]
+
+    def new_labels(self) -> int:
+        """How many final labels came after the last retraining began."""
+        last = max((event.get("last_label", 0) for event in self.registry.history()), default=0)
+        return sum(label.version > last for _, label in self.finals())
+
+    def interrupted(self) -> bool:
+        """Whether a run was begun that no process is working on."""
+        if not self.run.plan():
+            return False
+        try:
+            with FileLock(self._lock_path, timeout=0):
+                return True
+        except Timeout:
+            return False
+
+    def __call__(
+        self,
+        *,
+        steps: int | None = None,
+        again: bool = False,
+        stop: threading.Event | None = None,
+        tick: Callable[[], None] = lambda: None,
+    ) -> dict[str, Any]:
+        """Resume the interrupted run, or else start one. Returns its ``outcome`` and ``reason``."""
+        try:
+            with FileLock(self._lock_path, timeout=0):
+                return self._locked(steps, again, stop or threading.Event(), tick)
+        except Timeout as error:
+            raise BusyError("a retraining is already running on this workspace") from error
+
+    def _locked(
+        self, steps: int | None, again: bool, stop: threading.Event, tick: Callable[[], None]
+    ) -> dict[str, Any]:
+        began, device = time.monotonic(), resolve_device(self.settings.device)
+        finals = {label.version: (scan, label) for scan, label in self.finals()}
+        plan = self.run.plan()
+        # A run whose labels were withdrawn or replaced since must not be finished.
+        if not (plan and plan.parent == self.registry.live and {*plan.training} <= finals.keys()):
+            if not (self.new_labels() or (again and finals)):
+                shutil.rmtree(self.run.path, ignore_errors=True)
+                return {
+                    "outcome": "unchanged",
+                    "reason": "there is no new final label to learn from",
+                }
+            plan = self._prepare(
+                finals, steps or self.settings.train_steps or _DEFAULT_STEPS[device], stop
+            )
+        if not stop.is_set() and not self.run.result.exists():
+            launch(
+                self.run, device=device, processes=self.settings.train_processes,
+                torchrun=self.settings.torchrun, stop=stop, tick=tick,
+            )  # fmt: skip
+        verdict = None if stop.is_set() else self._judge(plan, finals, stop)
+        if verdict is None:
+            shutil.rmtree(self.run.path)
+            return {"outcome": "stopped", "reason": "it was stopped on request"}
+        event = self.registry.add(
+            self.run.result, parent=plan.parent, outcome=verdict.outcome, reason=verdict.reason,
+            dice=verdict.dice, curve=self.run.curve(), steps=plan.steps, skipped=plan.skipped,
+            training_scans=len(plan.training), validation_scans=len(plan.validation),
+            last_label=plan.last_label,
+            processes=load_weights(self.model, self.run.result).notes["processes"],
+            seconds=round(time.monotonic() - began),
+        )  # fmt: skip
+        shutil.rmtree(self.run.path)
+        return event
+
+    def _prepare(
+        self, finals: dict[int, tuple[Scan, Label]], steps: int, stop: threading.Event
+    ) -> Plan:
+        shutil.rmtree(self.run.path, ignore_errors=True)
+        self.run.path.mkdir()
+        parent = self.registry.live
+        shutil.copyfile(self.registry.path(parent), self.run.start)
+        sized = load_weights(self.model, self.run.start).model
+        split = self._split([patient_of(scan) for scan, _ in finals.values()])
+        validation = [key for key, (scan, _) in finals.items() if split[patient_of(scan)]]
+        training, skipped, classes = [], {}, Counter[int]()
+        for key in sorted(finals.keys() - validation)[-MAX_TRAINING_SCANS:]:
+            if stop.is_set():
+                break
+            if example := self._example(*finals[key], skipped):
+                self.run.add_case(key, example, sized)
+                classes.update(present_values(example.label.array))
+                training.append(key)
+        if not training and not stop.is_set():
+            causes = "".join(f"; {scan}: {cause}" for scan, cause in list(skipped.items())[:3])
+            raise RenalError(f"no final label can be used for training{causes}")
+        common = [
+            n for n, v in self.model.labels.items() if classes[v] >= _COMMON_SHARE * len(training)
+        ]
+        plan = Plan(
+            self.model.name, parent, steps, training,
+            validation[-MAX_VALIDATION_SCANS:], max(finals), common, skipped,
+        )  # fmt: skip
+        self.run.set_plan(plan)
+        return plan
+
+    def _judge(
+        self, plan: Plan, finals: dict[int, tuple[Scan, Label]], stop: threading.Event
+    ) -> gate.Verdict | None:
+        live, candidate = (
+            Segmenter(load_weights(self.model, path), device=self.settings.device)
+            for path in (self.run.start, self.run.result)
+        )
+        comparisons, patients = [], set()
+        for scan, label in (finals[key] for key in plan.validation if key in finals):
+            if stop.is_set():
+                return None
+            if example := self._example(scan, label, plan.skipped):
+                old, new = (segmenter(example.scan).label.array for segmenter in (live, candidate))
+                comparisons.append(gate.compare(example.label.array, old, new, self.model.labels))
+                patients.add(patient_of(scan))
+        needed = self.settings.validation_patients
+        return gate.judge(comparisons, patients=len(patients), needed=needed, taught=plan.taught)
+
+    def _example(self, scan: Scan, label: Label, skipped: dict[str, str]) -> Example | None:
+        try:
+            example = Example(self.store.read_scan(scan, keep=False), self.store.read_label(label))
+            check_modality(example.scan, self.model)
+            if not example.label.same_grid(example.scan):
+                raise RenalError("the scan has changed since it was labelled")
+        except UnavailableError:
+            raise
+        except RenalError as error:
+            skipped[scan.id] = str(error)
+            return None
+        return example
+
+    def _split(self, patients: list[str]) -> dict[str, bool]:
+        path = self.registry.folder / "split.json"
+        split = json.loads(path.read_bytes())["validation"] if path.exists() else {}
+        split = gate.extended_split(split, patients)
+        with replacing(path, durable=True) as partial:
+            partial.write_text(
+                json.dumps({"format_version": _SPLIT_FORMAT_VERSION, "validation": split})
+            )
+        return split
+
+
+def _flagged(label: Label) -> bool:
+    """Whether a reviewer has marked the label as wrong."""
+    return bool((label.info.get("segmentationMeta") or {}).get("status") == "flagged")

@@ -1,0 +1,97 @@
+"""The worklist page."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse, HTMLResponse
+from jinja2 import Environment, FileSystemLoader
+
+from renal.server.guard import LOCAL_USER, Role
+from renal.server.inputs import Annotator, TheSite
+from renal.server.site import Site
+from renal.store.records import FINAL
+from renal_core.errors import NotFoundError
+from renal_core.models import DEFAULT_MODEL
+from renal_scoring.strategies import DEFAULT_STRATEGY
+
+router = APIRouter(include_in_schema=False)
+
+_FILES = Path(__file__).parents[1] / "static" / "worklist"
+_ROWS = 50
+_POLICY = "default-src 'self'; frame-ancestors 'none'"
+
+_templates = Environment(loader=FileSystemLoader(_FILES), autoescape=True)
+_templates.filters["when"] = lambda time: datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M")
+
+
+@router.get("/")
+def home(site: TheSite, user: Annotator) -> HTMLResponse:
+    retraining = site.retraining(DEFAULT_MODEL)
+    history, running = retraining.registry.history(), retraining.run.curve()
+    curve = running or next((event["curve"] for event in reversed(history) if "curve" in event), [])
+    finals = sorted(site.store.labels(tag=FINAL), key=lambda label: -label.time)
+    page = _templates.get_template("page.html").render(
+        user=None if user is LOCAL_USER else user,
+        admin=user.role >= Role.admin,
+        archive=site.settings.is_archive,
+        status=site.store.status(),
+        unscored=len(site.drafts.unscored(site.segmenter(DEFAULT_MODEL))),
+        cases=[_case(site, key) for key in site.worklist.ranked(DEFAULT_STRATEGY, _ROWS)],
+        leases=site.worklist.leases()[:_ROWS],
+        skips=site.worklist.skips()[:_ROWS],
+        problems=site.worklist.problems()[:_ROWS],
+        finals=finals[:_ROWS],
+        title=lambda key: _title(site.store.scan(key).info, key),
+        model=DEFAULT_MODEL,
+        live=retraining.registry.live,
+        new_labels=retraining.new_labels(),
+        job=site.training_jobs.latest,
+        done=running[-1]["done"] if running else 0,
+        curve=_chart([point for point in curve if point["stage"] == "segmenter"]),
+        history=history[::-1][:_ROWS],
+    )
+    return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})
+
+
+@router.get("/worklist/page.js")
+def script(_: Annotator) -> FileResponse:
+    return FileResponse(_FILES / "page.js")
+
+
+@router.get("/worklist/page.css")
+def styles(_: Annotator) -> FileResponse:
+    return FileResponse(_FILES / "page.css")
+
+
+@router.get("/worklist/thumbnail")
+def thumbnail(site: TheSite, _: Annotator, image: str) -> FileResponse:
+    path = site.drafts.thumbnail(site.store.scan(image))
+    if not path.exists():
+        raise NotFoundError("the scan has not been scored yet")
+    return FileResponse(path)
+
+
+def _case(site: Site, key: str) -> dict[str, Any]:
+    return {"id": key} | site.worklist.score(site.store.scan(key))
+
+
+def _title(info: dict[str, Any], key: str) -> str:
+    """A series UID means nothing to a person."""
+    parts = (info.get(name) for name in ("PatientID", "StudyDate", "SeriesDescription"))
+    return " · ".join(str(part) for part in parts if part) if "SeriesInstanceUID" in info else key
+
+
+def _chart(points: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The loss as the points of an SVG line, in a box of 300 by 100."""
+    if not points:
+        return None
+    top, steps = 1.1 * max(point["loss"] for point in points), points[-1]["step"]
+    line = [(300 * point["step"] / steps, 100 * (1 - point["loss"] / top)) for point in points]
+    return {
+        "line": " ".join(f"{x:.1f},{y:.1f}" for x, y in line),
+        "end": line[-1],
+        "top": top,
+        "steps": steps,
+    }

@@ -1,0 +1,81 @@
+"""Scoring and training jobs, and the versions of each model."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from renal.server.inputs import Admin, Annotator, TheSite
+from renal_core.models import DEFAULT_MODEL
+
+router = APIRouter()
+
+
+class TrainParams(BaseModel):
+    steps: int | None = Field(default=None, ge=1, le=1_000_000)
+    again: bool = False
+    """Train even though no label is new."""
+
+
+@router.post("/train/{model}")
+def train(
+    site: TheSite, _: Admin, model: str, params: TrainParams | None = None, run_sync: bool = False
+) -> Any:
+    return site.train(model, wait=run_sync, **(params or TrainParams()).model_dump())
+
+
+@router.post("/train/")
+def train_default(site: TheSite, user: Admin, run_sync: bool = False) -> Any:
+    return {DEFAULT_MODEL: {"result": train(site, user, DEFAULT_MODEL, None, run_sync)}}
+
+
+@router.get("/train/")
+def training(site: TheSite, _: Annotator, all: bool = False, check_if_running: bool = False) -> Any:
+    return site.training_jobs.status(everything=all, only_running=check_if_running)
+
+
+@router.delete("/train/")
+def stop_training(site: TheSite, _: Admin) -> Any:
+    return site.training_jobs.stop()
+
+
+@router.post("/scoring/")
+@router.post("/scoring/{method}")
+def score(
+    site: TheSite,
+    _: Annotator,
+    method: Literal["uncertainty"] = "uncertainty",
+    run_sync: bool = False,
+) -> Any:
+    return site.score(wait=run_sync)
+
+
+@router.get("/scoring/")
+def scoring(site: TheSite, _: Annotator, all: bool = False, check_if_running: bool = False) -> Any:
+    return site.scoring_jobs.status(everything=all, only_running=check_if_running)
+
+
+@router.delete("/scoring/")
+def stop_scoring(site: TheSite, _: Admin) -> Any:
+    return site.scoring_jobs.stop()
+
+
+@router.get("/model/info/{model}")
+def versions(site: TheSite, _: Annotator, model: str) -> dict[str, Any]:
+    registry = site.retraining(model).registry
+    return {
+        "live": registry.live,
+        "version": site.segmenter(model).version,
+        "history": registry.history(),
+    }
+
+
+@router.get("/model/{model}")
+def download(site: TheSite, _: Admin, model: str) -> FileResponse:
+    return FileResponse(site.retraining(model).registry.path(), filename=f"{model}.safetensors")
+
+
+@router.post("/model/{model}/rollback")
+def roll_back(site: TheSite, _: Admin, model: str) -> dict[str, str]:
+    return {"live": site.retraining(model).registry.roll_back()}

@@ -1,0 +1,1 @@
+"""Timings and accuracy figures. Each module runs as ``python -m benchmarks.NAME``."""

@@ -1,0 +1,93 @@
+"""Accuracy of ct_kidney_tumor on the public test splits, or on the held-out train patients."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from renal_core.formats import nifti
+from renal_core.labels import Ct
+from renal_core.masks import pieces
+from renal_core.models import CT_KIDNEY_TUMOR as MODEL
+from renal_core.weights import load_weights, shipped_path
+from renal_infers.segmenter import Segmenter
+from renal_scoring.uncertainty import uncertainty
+from renal_trainers.public_ct import is_validation
+
+
+def dice(a, b):
+    total = np.count_nonzero(a) + np.count_nonzero(b)
+    return 2 * np.count_nonzero(a & b) / total if total else 1.0
+
+
+def cases(data, name, validation):
+    """Each scan's name, voxels and reference label."""
+    folder = data / name / ("train" if validation else "test")
+    for path in sorted(folder.glob("*.nii.gz")):
+        if not validation or is_validation(path):
+            yield (
+                path.name.split(".")[0],
+                nifti.read(path),
+                nifti.read(folder / "labels/final" / path.name).array,
+            )
+
+
+def kits(segmenter, scans):
+    rows = []
+    for name, scan, truth in scans:
+        result = segmenter(scan)
+        label = result.label.array
+        rows.append(
+            (dice(label > 0, truth > 0), dice(label == Ct.tumor, truth == 2), uncertainty(result))
+        )
+        print(f"{name:18} kidney {rows[-1][0]:.3f}  tumour {rows[-1][1]:.3f} of "
+              f"{(truth == 2).sum() * scan.voxel_ml:6.1f} mL  uncertainty {rows[-1][2]:.2f}")  # fmt: skip
+    if len(rows) > 1:
+        kidney, tumor, doubt = np.array(rows).T
+        print(f"n {len(rows)}: kidney {kidney.mean():.4f}, tumour mean {tumor.mean():.3f}, median "
+              f"{np.median(tumor):.3f}, Spearman {spearmanr(doubt, 2 - kidney - tumor)[0]:.2f}\n")  # fmt: skip
+
+
+def btcv(segmenter, scans):
+    """BTCV's kidneys hold their cysts, so each lesion counts with the nearer kidney."""
+    rows = []
+    for name, scan, truth in scans:
+        label = segmenter(scan).label
+        sided = label.array.copy()
+        centres = {v: np.argwhere(sided == v).mean(axis=0) for v in (1, 2) if (sided == v).any()}
+        for piece in pieces(label.with_array(sided > Ct.kidney_left)):
+            at = np.array([part.start for part in piece.box])
+            sided[piece.box][piece.mask.array] = min(
+                centres, key=lambda v: np.linalg.norm(centres[v] - at)
+            )
+        tumors = [p.volume_ml for p in pieces(label.with_array(label.array == Ct.tumor))]
+        for ours, theirs in ((Ct.kidney_right, 2), (Ct.kidney_left, 3)):
+            a, b = sided == ours, truth == theirs
+            rows.append((dice(a, b), 100 * (a.sum() / b.sum() - 1), max(tumors, default=0)))
+            print(f"{name} {ours.name:12} Dice {rows[-1][0]:.3f}  volume {rows[-1][1]:+.1f} %")
+    overlap, error, false = np.array(rows).T
+    print(f"n {len(rows)} kidneys: Dice right {overlap[::2].mean():.4f}, left {overlap[1::2].mean():.4f}, "
+          f"volume error {np.abs(error).mean():.1f} %, largest false tumour {false.max():.2f} mL\n")  # fmt: skip
+
+
+def options(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--weights", type=Path, default=shipped_path(MODEL))
+    parser.add_argument(
+        "--validation", action="store_true", help="for weights made with --hold-out"
+    )
+    asked = parser.parse_args()
+    return asked, Segmenter(load_weights(MODEL, asked.weights))
+
+
+def main():
+    asked, segmenter = options(__doc__)
+    kits(segmenter, cases(asked.data, "ct_kits_slabs", asked.validation))
+    btcv(segmenter, cases(asked.data, "ct_btcv", asked.validation))
+    kits(segmenter, cases(asked.data, "ct_kits_whole", asked.validation))
+
+
+if __name__ == "__main__":
+    main()

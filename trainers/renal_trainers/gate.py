@@ -1,0 +1,84 @@
+"""Whether a retrained model may replace the live one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from renal_core.volume import Array
+
+#: One in this many new patients is kept for validation, starting with the second.
+_EVERY = 4
+
+#: Mean Dice is compared to three decimals.
+_SAME_DICE = 0.0005
+
+#: For each class in the reference or either prediction: whether the reference has it, and the
+#: live model's and the candidate's Dice.
+Comparison = dict[str, tuple[bool, float, float]]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str
+    """``promoted``, ``rejected`` or ``waiting``."""
+    reason: str
+    dice: dict[str, dict[str, float]]
+    """For each class, the mean of the ``live`` model and of the ``candidate``, and the ``cases``."""
+
+
+def extended_split(split: Mapping[str, bool], patients: Iterable[str]) -> dict[str, bool]:
+    """Whether each patient is for validation. No patient who has a place ever changes it."""
+    extended = dict(split)
+    for patient in patients:
+        extended.setdefault(patient, len(extended) % _EVERY == 1)
+    return extended
+
+
+def compare(
+    reference: Array, live: Array, candidate: Array, labels: Mapping[str, int]
+) -> Comparison:
+    """Score both predictions of one scan. A class that is rightly left out scores 1."""
+    anywhere = (reference | live | candidate) > 0
+    masks = {
+        name: [a[anywhere] == value for a in (reference, live, candidate)]
+        for name, value in labels.items()
+    }
+    return {
+        name: (bool(truth.any()), _dice(truth, old), _dice(truth, new))
+        for name, (truth, old, new) in masks.items()
+        if truth.any() or old.any() or new.any()
+    }
+
+
+def judge(
+    comparisons: Sequence[Comparison], *, patients: int, needed: int, taught: Collection[str]
+) -> Verdict:
+    """``taught`` names the classes that are common in training, which validation must hold."""
+    dice = {}
+    for name in dict.fromkeys(name for comparison in comparisons for name in comparison):
+        _, live, candidate = zip(*(c[name] for c in comparisons if name in c), strict=True)
+        dice[name] = {"live": fmean(live), "candidate": fmean(candidate), "cases": len(live)}
+    if patients < needed:
+        return Verdict(
+            "waiting", f"validation has {patients} of the {needed} patients needed", dice
+        )
+    worse = [
+        f"{name} {scores['candidate']:.3f} against {scores['live']:.3f}"
+        for name, scores in dice.items()
+        if scores["candidate"] < scores["live"] - _SAME_DICE
+    ]
+    if worse:
+        return Verdict("rejected", f"worse than the live model: {', '.join(worse)}", dice)
+    seen = {name for c in comparisons for name, (present, _, _) in c.items() if present}
+    if unseen := [name for name in taught if name not in seen]:
+        return Verdict("waiting", f"no validation case has a {' or a '.join(unseen)}", dice)
+    return Verdict("promoted", "no worse than the live model in any class", dice)
+
+
+def _dice(a: Array, b: Array) -> float:
+    total = np.count_nonzero(a) + np.count_nonzero(b)
+    return 2 * np.count_nonzero(a & b) / total if total else 1.0

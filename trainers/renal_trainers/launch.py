@@ -1,0 +1,57 @@
+"""Running fine-tuning in processes of its own, which end when their parent does."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+
+from renal_core.errors import RenalError
+from renal_trainers.run_folder import RunFolder
+
+
+def launch(
+    run: RunFolder,
+    *,
+    device: str,
+    processes: int | None,
+    torchrun: str | None,
+    stop: threading.Event,
+    tick: Callable[[], None],
+) -> None:
+    """Train until done or stopped. By default there is one process for each GPU."""
+    if processes is None and device == "cuda":
+        import torch
+
+        processes = torch.cuda.device_count()
+    processes, environment = processes or 1, dict(os.environ)
+    command = [sys.executable]
+    if torchrun or processes > 1:
+        command += ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
+        command += shlex.split(torchrun) if torchrun else _on_loopback(environment)
+    command += ["-m", "renal_trainers.finetune", str(run.path), "--tethered"]
+    command += ["--cpu"] * (device == "cpu")
+    log = run.path / "training.log"
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment
+        ) as child,
+    ):
+        while child.poll() is None and not stop.wait(0.3):
+            tick()
+    if child.returncode and not stop.is_set():
+        lines = [line for line in log.read_text(errors="replace").splitlines() if "Error" in line]
+        cause = lines[0] if lines else f"it ended with status {child.returncode}"
+        raise RenalError(f"training failed: {cause} (see {log})")
+
+
+def _on_loopback(environment: dict[str, str]) -> list[str]:
+    """torchrun's options for one machine; its own default goes by the machine's public name."""
+    environment.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]

@@ -1,0 +1,82 @@
+"""All that one fine-tuning run needs and leaves, so that it can resume or span machines."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from renal_core.files import replacing
+from renal_core.models import Model, Stage
+from renal_trainers.cases import Case, Example, prepare
+
+FORMAT_VERSION = 1
+
+#: The segmenter only ever looks near the kidneys.
+_SEGMENTER_MARGIN_MM = 70.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: str
+    parent: str
+    """The registry's name for the version that is fine-tuned."""
+    steps: int
+    training: list[int]
+    """Label versions."""
+    validation: list[int]
+    last_label: int
+    taught: list[str]
+    skipped: dict[str, str]
+    """Why each unusable scan was left out."""
+    format_version: int = FORMAT_VERSION
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.start = path / "start.safetensors"
+        self.result = path / "result.safetensors"
+
+    def plan(self) -> Plan | None:
+        """None unless a run is prepared and can be taken up."""
+        fields = self._read("plan.json")
+        return Plan(**fields) if fields.get("format_version") == FORMAT_VERSION else None
+
+    def set_plan(self, plan: Plan) -> None:
+        self._write("plan.json", asdict(plan))
+
+    def curve(self) -> list[dict[str, Any]]:
+        """The ``stage``, ``step``, ``loss`` and the share ``done`` of the whole run, over time."""
+        return list(self._read("curve.json").get("points", []))
+
+    def extend_curve(self, point: dict[str, Any]) -> None:
+        self._write("curve.json", {"points": [*self.curve(), point]})
+
+    def add_case(self, key: int, example: Example, model: Model) -> None:
+        for stage in model.stages:
+            margin_mm = _SEGMENTER_MARGIN_MM if stage is model.segmenter else None
+            case = prepare(example, model, stage, margin_mm=margin_mm)
+            arrays = {"image": case.image, "label": case.label, "spacing_mm": case.spacing_mm}
+            with replacing(self._case(key, stage)) as partial:
+                partial.write_bytes(save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
+
+    def case(self, key: int, stage: Stage) -> Case:
+        return Case(**load_file(self._case(key, stage)), weight=1.0)
+
+    def _case(self, key: int, stage: Stage) -> Path:
+        return self.path / "cases" / f"{key}.{stage.name}"
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except FileNotFoundError:
+            return {}
+
+    def _write(self, name: str, fields: dict[str, Any]) -> None:
+        with replacing(self.path / name, durable=True) as partial:
+            partial.write_text(json.dumps(fields))
