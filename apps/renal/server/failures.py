@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -16,7 +16,7 @@ def explain_failures(app: FastAPI) -> None:
     async def refused(request: Request, error: HTTPException) -> Response:
         # The framework blames the request when there is no room to keep its upload.
         if error.status_code == 400 and isinstance(error.__cause__, OSError):
-            return app.exception_handlers[OSError](request, error.__cause__)  # type: ignore[no-any-return]
+            return cast(Response, app.exception_handlers[OSError](request, error.__cause__))
         return refusal(error)
 
     @app.exception_handler(RequestValidationError)

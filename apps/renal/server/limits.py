@@ -15,15 +15,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_UPLOAD_BYTES = 4 << 30
 MAX_BODY_BYTES = 1 << 20
-#: Uploads and inferences, running or waiting for their turn.
+#: Requests that move or work on a whole scan, running or waiting for their turn.
 MAX_HEAVY_REQUESTS = 100
 
 #: Wrong passwords allowed, until none has been tried for ``LOCKOUT_SECONDS``.
 MAX_FAILURES = {"name at address": 10, "address": 50, "name": 100}
 LOCKOUT_SECONDS = 300
 
-_HEAVY = re.compile(r"PUT /(datastore/?|datastore/(image|label)|session/?)|POST /infer/.*")
-_SPARE_THREADS = 40
+_HEAVY = re.compile(
+    r"(GET|PUT) /datastore/(image|label)|PUT /(datastore|session)/?|POST /infer/.*|GET /report.*"
+)
+_SPARE_THREADS = 60
+_MAX_LOGINS_AT_ONCE = 30
 
 
 class Limits:
@@ -42,7 +45,7 @@ class Limits:
         if method in ("POST", "PUT", "PATCH"):
             _check_size(int(headers.get("content-length", 0)), limit)
         if heavy and self._heavy >= MAX_HEAVY_REQUESTS:
-            raise HTTPException(429, f"{self._heavy} uploads and inferences are waiting; try later")
+            raise HTTPException(429, f"{self._heavy} requests for scans are waiting; try later")
         to_thread.current_default_thread_limiter().total_tokens = (
             MAX_HEAVY_REQUESTS + _SPARE_THREADS
         )
@@ -77,6 +80,7 @@ class LoginAttempts:
     def __init__(self) -> None:
         self._counts: TTLCache[tuple[str, ...], int] = TTLCache(100_000, LOCKOUT_SECONDS)
         self._lock = threading.Lock()
+        self._running = 0
 
     @contextmanager
     def attempt(self, name: str, address: str) -> Iterator[None]:
@@ -90,8 +94,15 @@ class LoginAttempts:
                     f"too many wrong passwords; wait {LOCKOUT_SECONDS // 60} minutes",
                     {"Retry-After": str(LOCKOUT_SECONDS)},
                 )
+            if self._running >= _MAX_LOGINS_AT_ONCE:
+                raise HTTPException(429, "too many logins at once; try again")
             self._count(keys, 1)
-        yield
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
         with self._lock:
             self._count(keys, -1)
             self._counts.pop(keys[0], None)

@@ -27,7 +27,7 @@ class Review(BaseModel):
     status: Literal["", "approved", "flagged", "segmented", "not segmented"] = ""
     level: Short = ""
     approvedBy: Short = ""  # noqa: N815
-    comment: str = Field("", max_length=20_000)
+    comment: str = Field(default="", max_length=20_000)
     editTime: Annotated[int, Field(ge=0, lt=2**34)] | Short = ""  # noqa: N815
 
 
@@ -80,8 +80,11 @@ def _reviewed_version(store: Datastore, label: Label, review: Review) -> Label:
 
     That is about the version that was replaced, and must not flag the approved one.
     """
-    version = label.info.get(APPROVAL, {}).get("replaces")
-    if version is None or not review.editTime:
-        return label
-    replaced = store.label(store.scan(label.scan), FINAL, version)
-    return replaced if replaced.info.get(REVIEW, {}).get("editTime") == review.editTime else label
+    earlier = label
+    while "editTime" in review.model_fields_set and (
+        version := earlier.info.get(APPROVAL, {}).get("replaces")
+    ):
+        earlier = store.label(store.scan(label.scan), FINAL, version)
+        if earlier.info.get(REVIEW, {}).get("editTime", "") == review.editTime:
+            return earlier
+    return label

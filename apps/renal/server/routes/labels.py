@@ -35,7 +35,7 @@ _REVIEWER_AGENT = "python-requests/"
 
 
 class ReviewParams(BaseModel):
-    review: Review | None = Field(None, alias=REVIEW)
+    review: Review | None = Field(None, alias="segmentationMeta")
 
 
 class SaveParams(ReviewParams):
@@ -152,13 +152,19 @@ def update_info(
 
 
 def label_info(label: Label) -> dict[str, Any]:
-    return label.info | {
-        # The Reviewer saves its download under this name, and Slicer goes by the suffix.
-        "name": f"{label.scan}.seg.nrrd",
-        "ts": int(label.time),
-        "client_id": label.author,
-        "version": label.version,
-        "model_version": label.model_version,
-        "pending": label.pending,
-        "problem": label.problem,
-    }
+    # Without a review to go by, the Reviewer opens the tag that it showed for the last scan.
+    blank = {REVIEW: Review().model_dump()} if label.tag == FINAL else {}
+    return (
+        blank
+        | label.info
+        | {
+            # The Reviewer saves its download under this name, and Slicer goes by the suffix.
+            "name": f"{label.scan}.seg.nrrd",
+            "ts": int(label.time),
+            "client_id": label.author,
+            "version": label.version,
+            "model_version": label.model_version,
+            "pending": label.pending,
+            "problem": label.problem,
+        }
+    )
