@@ -161,7 +161,8 @@ def _scans(uid: str, facts: Facts, phases: int) -> Iterator[Scan]:
 def _label(series: str, found: Facts, phases: dict[str, Facts], *, withdrawn: bool) -> Label:
     scan = found["scan"]
     if found.get("source"):
-        scan = _scan_id(scan, _phase_of(found["source"], phases.get(scan, {})))
+        uid = _split(scan)[0]
+        scan = _scan_id(uid, _phase_of(found["source"], phases.get(uid, {})))
     return Label(
         scan, FINAL, found["author"], found["time"], reference=f"{series}/{found['instance']}",
         model_version=found["model_version"], withdrawn=withdrawn,

@@ -21,7 +21,7 @@ from renal.settings import Settings
 from renal.store.backends import open_backend
 from renal.store.intake import insert_label, take_in
 from renal.store.outbox import Outbox
-from renal.store.records import FINAL, TICK_SECONDS, Backend, Label, Listing, Scan
+from renal.store.records import FINAL, LABEL_INFO, TICK_SECONDS, Backend, Label, Listing, Scan
 from renal.store.workspace import Workspace
 from renal_core.errors import (
     ConflictError,
@@ -34,7 +34,6 @@ from renal_core.errors import (
 from renal_core.files import replacing
 from renal_core.formats.label_files import onto_grid
 from renal_core.formats.volumes import read_volume, write_volume
-from renal_core.labels import Ct
 from renal_core.volume import Volume
 
 _ID = re.compile(r"[^\s./\\\x00-\x1f][^/\\\x00-\x1f]{0,150}")
@@ -43,8 +42,6 @@ _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 #: Scans being worked on stay in memory, so that clicks and saves need not read them again.
 _OPEN_SCANS_BYTES = 600 << 20
 _OPEN_SCANS_SECONDS = 900
-
-_LABEL_INFO = [{"name": label.name, "idx": label.value} for label in Ct]
 
 #: The current label of each scan and tag.
 CURRENT = """labels.version = (
@@ -97,8 +94,7 @@ class Datastore:
             "completed": int(completed),
             "label_tags": dict(map(tuple, tags)),
             "pending": rows("SELECT count(*) FROM labels WHERE pending")[0][0],
-            "problem": self.problem
-            or (f"a label is not yet sent: {unsent[0][0]}" if unsent else None),
+            "problem": self.problem or next((f"not yet sent: {x}" for (x,) in unsent), None),
         }
 
     def scans(self, *, labelled: bool | None = None) -> list[Scan]:
@@ -235,7 +231,7 @@ class Datastore:
                 latest = self.workspace.rows("SELECT max(time) FROM labels WHERE scan = ?", scan.id)
                 when = max(time.time(), (latest[0][0] or 0) + TICK_SECONDS)
                 label = Label(
-                    scan.id, tag, author, when, info | {"label_info": _LABEL_INFO},
+                    scan.id, tag, author, when, info | {"label_info": LABEL_INFO},
                     model_version=model_version, file=path.name, fingerprint=scan.fingerprint,
                     pending=self.backend.publishes(tag),
                 )  # fmt: skip
@@ -253,7 +249,9 @@ class Datastore:
 
     def update_label_info(self, label: Label, info: dict[str, Any]) -> None:
         """The names of the values stay: they describe the stored file."""
-        fields = json.dumps({k: v for k, v in info.items() if k != "label_info"})
+        fields = json.dumps(
+            {k: v for k, v in info.items() if k not in ("label_info", "source_names")}
+        )
         self.workspace.rows(
             "UPDATE labels SET info = json_patch(info, ?) WHERE version = ?", fields, label.version
         )

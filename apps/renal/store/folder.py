@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from renal.store.folder_dicom import DicomSubfolders
-from renal.store.records import DRAFT, FINAL, TICK_SECONDS, Label, Listing, Scan
+from renal.store.records import DRAFT, FINAL, LABEL_INFO, TICK_SECONDS, Label, Listing, Scan
 from renal.store.scan_cache import ScanCache
 from renal.store.workspace import Workspace
 from renal_core.errors import NotFoundError, RenalError
@@ -89,7 +89,7 @@ class Folder:
             path = self._path_of(reference)
             if not path.exists() or _reference(path) != reference:
                 raise NotFoundError(f"labels/{path.parent.name}/{path.name} was changed or removed")
-        names = names_from_label_info(label.info.get("label_info"))
+        names = names_from_label_info(label.info.get("source_names"))
         stated = _inside(label.info, "params", "label_names")
         names = names or {value: name for name, value in stated.items()}
         return read_label(
@@ -113,11 +113,7 @@ class Folder:
         present = [x for end in SUFFIXES if (x := path.with_name(scan.id + end)).exists()]
         for other in present:
             self._keep(other)
-        note = {
-            "format_version": 1,
-            "sha256": _digest(file),
-            "label_info": label.info["label_info"],
-        }
+        note = {"format_version": 1, "sha256": _digest(file), "label_info": LABEL_INFO}
         note |= {name: getattr(label, name) for name in ("author", "time", "model_version")}
         with replacing(_note_path(path), durable=True) as partial:
             partial.write_text(json.dumps(note))

@@ -6,7 +6,7 @@ import json
 import time
 from dataclasses import replace
 
-from renal.store.records import DRAFT, FINAL, Label, Listing, Scan
+from renal.store.records import DRAFT, FINAL, LABEL_INFO, Label, Listing, Scan
 from renal.store.workspace import Workspace
 
 #: ``withdrawn`` of another tool's label whose file or SEG is gone. It counts again if that returns.
@@ -77,4 +77,5 @@ def _add(workspace: Workspace, label: Label) -> tuple[int, int]:
     )  # fmt: skip
     if ours:
         return ours[0]["version"], ours[0]["withdrawn"]
-    return insert_label(workspace, replace(label, found=True)).version, label.withdrawn
+    info = label.info | {"source_names": label.info.get("label_info"), "label_info": LABEL_INFO}
+    return insert_label(workspace, replace(label, info=info, found=True)).version, label.withdrawn

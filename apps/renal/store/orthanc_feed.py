@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
+import httpx
 from pyorthanc import Orthanc
 
 from renal.store.catalog import Facts
@@ -30,7 +31,9 @@ class OrthancFeed:
     def __init__(self, web: DicomWeb) -> None:
         self._web = web
         options = web.options | {"timeout": _TIMEOUT_SECONDS}
-        self._orthanc = Orthanc(web.url.rpartition("/")[0], return_raw_response=True, **options)
+        address = httpx.URL(web.url)
+        root = str(address.copy_with(path=address.path.rpartition("/")[0])).rstrip("/")
+        self._orthanc = Orthanc(root, return_raw_response=True, **options)
         self._counted = 0.0
 
     def start(self) -> Facts | None:
@@ -49,11 +52,7 @@ class OrthancFeed:
         last, instances, done = place["last"], set[str](), False
         while not done:
             page = self._ask("get_changes", {"since": last, "limit": 1000})
-            if (
-                "Last" not in page
-                or page["Last"] < last
-                or page["Last"] > place["last"] + _MAX_CHANGES
-            ):
+            if not last <= page.get("Last", -1) <= place["last"] + _MAX_CHANGES:
                 return None
             instances |= {c["ID"] for c in page["Changes"] if c["ChangeType"] == "NewInstance"}
             last, done = page["Last"], page["Done"]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from renal_core.labels import Ct
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 #: MONAI Label's tags for a finished label and for a model's draft.
 FINAL, DRAFT = "final", "original"
+
+#: What the values of every label that the datastore gives out mean.
+LABEL_INFO = [{"name": label.name, "idx": label.value} for label in Ct]
 
 #: The least time between two versions of a label.
 TICK_SECONDS = 1e-3

@@ -101,19 +101,19 @@ def _is_scan(web: DicomWeb, path: str, series: Row) -> bool:
 def _labels(web: DicomWeb, path: str, series: Row) -> list[Facts]:
     uid = text(series, "SeriesInstanceUID")
     made = Provenance.from_note(text(series, "ImageComments"), uid)
-    if made and size_of(series) == "1":
+    # Our final labels say it all in their note. A draft's phase is found from its source slices.
+    if made and not made.model_version and size_of(series) == "1":
         return [_label(made, made.uid("SEG", "instance"))]
     found = []
     for row in web.get(f"{path}/metadata"):
         seg = _dataset(row, _SEG_FIELDS)
         instance = str(seg.get("SOPInstanceUID"))
         made = Provenance.from_note(str(seg.get("ImageComments")), uid)
+        source = {"source": next(iter(source_instances(seg)), None)}
         if made and instance == made.uid("SEG", "instance"):
-            found.append(_label(made, instance))
+            found.append(_label(made, instance) | (source if made.model_version else {}))
         elif _UID.fullmatch(instance) and outlines_a_kidney(seg.get("SegmentSequence") or ()):
-            source = next(iter(source_instances(seg)), None)
-            for scan in source_series(seg)[:1]:
-                found.append(_label(_foreign(seg, scan), instance) | {"source": source})
+            found += [_label(_foreign(seg, x), instance) | source for x in source_series(seg)[:1]]
     return found
 
 

@@ -26,6 +26,8 @@ _KIDNEYS = (EITHER_KIDNEY, Ct.kidney_right.name, Ct.kidney_left.name)
 _NAMES = (*_KIDNEYS, *LESIONS, BACKGROUND)
 _BY_VALUE = {code[0]: name for name, code in ({EITHER_KIDNEY: KIDNEY} | LESIONS).items()}
 _TUMOR_WORDS = {"mass", "neoplasm"}
+_RENAL_WORDS = {"kidney", "renal"}
+_PLAIN_WORDS = {"segment", "label", "lesion", "tumor", "tumour", "cyst", *_TUMOR_WORDS, *SIDES}
 
 
 def structure_of(segment: Any) -> str:
@@ -43,17 +45,17 @@ def structure_of(segment: Any) -> str:
         return BACKGROUND if (_words(label) & _words(meaning)) - _UNCODED else label
     region = _first(segment, "AnatomicRegionSequence")
     if name in LESIONS:
-        place = _words(str(region.get("CodeMeaning") or "kidney"))
-        return name if (place | _words(label)) & {"kidney", "renal", "abdomen"} else BACKGROUND
+        return _lesion(name, label, str(region.get("CodeMeaning") or ""))
     if name not in _KIDNEYS:
         return name
-    sides = _words(name) | _words(str(_known(meaning)))
-    for item, modifier in ((kind, "SegmentedPropertyType"), (region, "AnatomicRegion")):
-        code = _first(item, f"{modifier}ModifierCodeSequence") or _first(
-            item, f"{modifier}ModifierSequence"
-        )
-        sides |= {str(code.get("CodeMeaning")).lower()}
-    stated = sides & SIDES.keys()
+    modifiers = (
+        _first(kind, "SegmentedPropertyTypeModifierCodeSequence"),
+        _first(region, "AnatomicRegionModifierSequence"),
+    )
+    said = [name, _known(meaning), *(code.get("CodeMeaning") for code in modifiers)]
+    if not _known(label):
+        said.append(label)
+    stated = _words(" ".join(filter(None, said))) & SIDES.keys()
     if len(stated) > 1:
         raise LabelError(f"the name and the code of the segment {label!r} give different sides")
     return "_".join([EITHER_KIDNEY, *stated])
@@ -69,11 +71,20 @@ def outlines_a_kidney(segments: Any) -> bool:
     return False
 
 
+def _lesion(name: str, label: str, region: str) -> str:
+    """A lesion of another organ is not ours. Where only the label hints at one, we do not guess."""
+    if _RENAL_WORDS & (_words(region) | _words(label)):
+        return name
+    if _words(region) - {"abdomen"}:
+        return BACKGROUND
+    return name if _known(label) or _words(label) <= _PLAIN_WORDS else label
+
+
 def _known(text: str) -> str | None:
     name = standard_name(text)
     if name in _NAMES:
         return name
-    words = _words(text) - {"renal", "kidney", "primary", *SIDES}
+    words = _words(text) - {"primary", *_RENAL_WORDS, *SIDES}
     return "tumor" if words and words <= _TUMOR_WORDS else None
 
 

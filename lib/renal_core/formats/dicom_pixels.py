@@ -8,23 +8,29 @@ from __future__ import annotations
 
 import json
 import os
-import struct
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from io import BufferedReader
+from itertools import cycle
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any, cast
 
 import numpy as np
 import pydicom
+from pydicom.encaps import generate_pixel_data_frame
+from pydicom.uid import JPEG2000TransferSyntaxes, JPEGTransferSyntaxes
 
 from renal_core.errors import UnreadableError
 from renal_core.formats.limits import checked_shape
 from renal_core.volume import Array
 
 #: A NumPy type, such as ``<i2``, comes before each file's pixels.
-_KIND = struct.Struct("3s")
+_KIND_BYTES = 3
+
+_MAX_CHILDREN, _FILES_A_CHILD = 4, 32
+_END_OF_IMAGE = b"\xff\xd9"
 
 
 def decoded(files: Sequence[tuple[Path, Any]]) -> Iterator[Array]:
@@ -47,32 +53,40 @@ def _shape(header: Any) -> tuple[int, ...]:
 
 
 def _decoded_apart(paths: list[Path], shapes: list[tuple[int, ...]]) -> Iterator[Array]:
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as child:
+    count = max(1, min(_MAX_CHILDREN, os.cpu_count() or 1, len(paths) // _FILES_A_CHILD))
+    with ExitStack() as children:
+        outputs = [children.enter_context(_child(paths[at::count])) for at in range(count)]
+        for path, shape, output in zip(paths, shapes, cycle(outputs), strict=False):
+            kind = output.read(_KIND_BYTES)
+            pixels = np.empty(shape, kind.decode() or "u1")
+            if output.readinto(pixels.data.cast("B")) < pixels.nbytes:
+                raise UnreadableError(
+                    f"cannot decode the pixels of {path.name}: they are damaged, or their "
+                    "compression is not supported"
+                )
+            yield pixels
+
+
+@contextmanager
+def _child(paths: list[Path]) -> Iterator[BufferedReader]:
+    command = [sys.executable, "-P", "-m", __name__]
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as child:
         assert child.stdin
-        output = cast(BufferedReader, child.stdout)
         try:
             with child.stdin:
                 child.stdin.write(json.dumps([str(path) for path in paths]).encode())
-            for path, shape in zip(paths, shapes, strict=True):
-                kind = output.read(_KIND.size)
-                pixels = np.empty(shape, kind.decode() or "u1")
-                if not kind or output.readinto(pixels.data.cast("B")) < pixels.nbytes:
-                    raise UnreadableError(
-                        f"cannot decode the pixels of {path.name}: they are damaged, or their "
-                        "compression is not supported"
-                    )
-                yield pixels
+            yield cast(BufferedReader, child.stdout)
         finally:
             child.kill()
 
 
 def _pixels(path: str) -> Array:
     dataset = pydicom.dcmread(path)
+    if dataset.file_meta.TransferSyntaxUID in (*JPEGTransferSyntaxes, *JPEG2000TransferSyntaxes):
+        # The decoders make up the rest of a picture whose stream was cut short.
+        streams = generate_pixel_data_frame(dataset.PixelData, _shape(dataset)[0])
+        if not all(_END_OF_IMAGE in stream[-8:] for stream in streams):
+            raise EOFError
     return np.ascontiguousarray(dataset.pixel_array.reshape(_shape(dataset)))
 
 
@@ -82,7 +96,7 @@ def _serve() -> None:
         os.dup2(2, 1)
         for path in json.load(sys.stdin):
             pixels = _pixels(path)
-            output.write(_KIND.pack(pixels.dtype.str.encode()) + pixels.tobytes())
+            output.write(pixels.dtype.str.encode() + pixels.tobytes())
             output.flush()
 
 

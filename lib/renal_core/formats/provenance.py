@@ -32,7 +32,8 @@ class Provenance:
 
     def as_note(self) -> str:
         """For a SEG's ImageComments. It is short, since Orthanc's search drops long texts."""
-        return json.dumps([_NOTE_VERSION, self.scan, self.author, self.time, self.model_version])
+        fields = [_NOTE_VERSION, self.scan, self.author, self.time, self.model_version]
+        return json.dumps(fields, ensure_ascii=False)
 
     @classmethod
     def from_note(cls, note: str, series_uid: str) -> Provenance | None:

@@ -40,8 +40,8 @@ class Part:
 def segmentation(label: Volume, origin: Origin, made: Provenance) -> tuple[Dataset, list[Part]]:
     """The SEG of a label on its scan's grid, and what its segments hold, in their order.
 
-    highdicom builds it for one slice, and the frames are then put in here. Given all slices it
-    needs an array for each segment, and is several times slower.
+    highdicom builds it for one slice, and the frames are then put in here: it cannot refer to
+    several multi-frame files, or keep only chosen empty frames.
     """
     if label.shape != (origin.columns, origin.rows, len(origin.slices)):
         raise GeometryError("the label is not on the grid of the DICOM series")
@@ -63,7 +63,7 @@ def segmentation(label: Volume, origin: Origin, made: Provenance) -> tuple[Datas
     )
     stamp(seg, made)
     seg.ImageComments = made.as_note()
-    seg.ContentCreatorName = made.person_name
+    seg.ContentCreatorName = f"{made.person_name}^"
     seg.SegmentsOverlap = "NO"
     _put_frames(seg, numbered, len(parts), origin)
     _refer_to(seg, origin)
@@ -77,9 +77,7 @@ def identity(made: Provenance, kind: str, title: str) -> dict[str, Any]:
         "sop_instance_uid": made.uid(kind, "instance"),
         "series_number": 9000 + ("SEG", "SR", "KO").index(kind),
         "instance_number": 1,
-        "series_description": f"{title} ({'draft' if made.model_version else made.person_name})"[
-            :64
-        ],
+        "series_description": f"{title} ({'draft' if made.model_version else made.person_name})",
         "manufacturer": MANUFACTURER,
     }
 

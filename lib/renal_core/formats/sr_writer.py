@@ -27,7 +27,7 @@ _CONCEPTS = {
     "length_mm": (Code("410668003", "SCT", "Length"), _MM),
     "width_mm": (Code("103355008", "SCT", "Width"), _MM),
     "thickness_mm": (Code("131197000", "SCT", "Depth"), _MM),
-    "diameter_mm": (Code("L0JK", "IBSI", "Maximum 3D Diameter of a Mesh"), _MM),
+    "diameter_mm": (Code("D3D", "99RENAL", "Longest diameter in 3D"), _MM),
     "axial_diameter_mm": (Code("103339001", "SCT", "Long axis"), _MM),
     "tumor_to_kidney_ratio": (
         Code("TKR", "99RENAL", "Tumor to kidney volume ratio"),
