@@ -17,6 +17,7 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 _LESIONS_SHOWN = 12
 _TUMORS_SHOWN = 3
+_NAMES_SHOWN = 10
 
 
 def print_error(message: str) -> None:
@@ -91,3 +92,14 @@ def print_summary(cases: dict[str, dict[str, Any]]) -> None:
     out.print(summary)
     if cut:
         out.print("> marks a kidney that the scan cuts off.")
+
+
+def print_written(path: object) -> None:
+    out.print(f"Wrote {path}", soft_wrap=True)
+
+
+def print_some(title: str, names: list[str]) -> None:
+    """A warning with the first few of some names, if there are any."""
+    if names:
+        more = ", …" * (len(names) > _NAMES_SHOWN)
+        print_warning(f"{title} ({len(names)}): {', '.join(names[:_NAMES_SHOWN])}{more}")

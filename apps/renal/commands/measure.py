@@ -6,25 +6,31 @@ from typing import Annotated
 
 import typer
 
-import renal
 from renal.commands import options
 from renal.terminal import print_measurements
-from renal_core.errors import RenalError
+from renal_core.measurements import DEFAULT_MARGIN_MM
+
+Margin = Annotated[
+    float, typer.Option("--margin-mm", help="The rim of parenchyma that goes with a tumour.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
 def measure(
     label: Annotated[Path, typer.Argument(help="A label file.", show_default=False)],
     labels: options.Coding = None,
     image: Annotated[
-        Path | None, typer.Option(help="The label's scan, which helps to place a single kidney.")
+        Path | None,
+        typer.Option(help="The label's scan: it adds mean HU, and helps to place a single kidney."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    margin_mm: Margin = DEFAULT_MARGIN_MM,
+    as_json: AsJson = False,
 ) -> None:
     """Measure the kidneys and lesions of an existing label."""
-    try:
-        measurements = renal.measure(label, labels=labels, image=image)
-    except RenalError as error:
-        raise RenalError(f"{label}: {error}") from error
+    from renal.label_input import read_label_and_scan
+    from renal_core.measurements.ct import measure_ct
+
+    measurements = measure_ct(*read_label_and_scan(label, labels, image), margin_mm=margin_mm)
     if as_json:
         print(json.dumps(measurements, indent=2))
     else:

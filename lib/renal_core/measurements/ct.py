@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from renal_core.errors import GeometryError
+from renal_core.measurements import DEFAULT_MARGIN_MM as DEFAULT_MARGIN_MM
 from renal_core.measurements.anatomy import SIDES, Anatomy, Kidney, Lesion, anatomy_of, box_within
 from renal_core.measurements.flags import flags_of
 from renal_core.measurements.landmarks import Landmarks, landmarks_of
@@ -17,9 +18,6 @@ from renal_core.measurements.resection import check_margin, contact_area_mm2, ma
 from renal_core.volume import Array, Volume
 
 FORMAT_VERSION = 1
-
-#: The rim of parenchyma that is taken out with a tumour, unless another is asked for.
-DEFAULT_MARGIN_MM = 5.0
 
 _SCORE_FIELDS = ("total", "radius", "exophytic", "nearness", "location", "suffix", "complexity")
 

@@ -1,0 +1,1 @@
+"""Pages and exports that show a label's measurements to people."""

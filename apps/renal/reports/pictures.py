@@ -1,0 +1,160 @@
+"""Pictures of a label: cuts through the scan, and views of its surfaces."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+from PIL import Image
+
+from renal.reports.pages import data_url
+from renal.reports.style import COLOURS, Line
+from renal_core.labels import Ct
+from renal_core.masks import shell
+from renal_core.meshes import Mesh
+from renal_core.volume import Array, Volume
+
+PIXELS = 360
+
+_WINDOW_HU = (-150.0, 300.0)
+_LIGHT = np.array([-0.35, 0.45, 0.82])
+_KIDNEY_OPACITY = 0.55
+
+#: A line is drawn in a picture if it leaves the picture's plane by less than about 20 degrees.
+_IN_PLANE = 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A square, seen face on."""
+
+    centre_mm: Array
+    rightward: Array
+    upward: Array
+    size_mm: float
+
+    @property
+    def axes(self) -> Array:
+        """Rows: to the picture's right, to its top, and to the viewer."""
+        return np.array([self.rightward, self.upward, np.cross(self.rightward, self.upward)])
+
+    def to_pixels(self, points_mm: Array) -> Array:
+        """Column and row from the top left corner, and nearness to the viewer."""
+        along = (points_mm - self.centre_mm) @ self.axes.T * (PIXELS / self.size_mm)
+        return np.asarray(along * (1, -1, 1) + (PIXELS / 2, PIXELS / 2, 0))
+
+    def points_mm(self) -> Array:
+        offsets = ((np.arange(PIXELS) + 0.5) / PIXELS - 0.5)[:, None] * self.size_mm
+        return np.asarray(
+            self.centre_mm + offsets * self.rightward - (offsets * self.upward)[:, None]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    caption: str
+    url: str
+    view: View
+    lines: Sequence[Line] = field(default_factory=tuple)
+
+    @property
+    def letters(self) -> list[str]:
+        """The patient's directions at the left, right, top and bottom edges."""
+        right, up, _ = self.view.axes
+        return [_letters(direction) for direction in (-right, right, up, -up)]
+
+    @property
+    def scale_pixels(self) -> float:
+        """The length of 20 mm."""
+        return 20 * PIXELS / self.view.size_mm
+
+    def drawn(self) -> list[tuple[str, Array, Array]]:
+        """The text and the two ends of each line that lies in the picture."""
+        return [
+            (f"{x.length_mm:.0f} mm", *self.view.to_pixels(np.array([x.start_mm, x.end_mm])))
+            for x in (line.segment for line in self.lines)
+            if abs(x.direction @ self.view.axes[2]) < _IN_PLANE
+        ]
+
+
+def cut(view: View, label: Volume, scan: Volume | None) -> str:
+    """The scan in a plane, with the label's outlines. Without a scan, the label is filled in."""
+    points = view.points_mm().reshape(-1, 3)
+    image = np.zeros((PIXELS, PIXELS, 3), np.uint8)
+    if scan is not None:
+        inside, values, weights = _neighbours(scan, points)
+        grey = np.interp(np.nan_to_num((values * weights).sum(axis=0)), _WINDOW_HU, (0, 255))
+        image.reshape(-1, 3)[inside] = grey[:, None]
+    inside, values, weights = _neighbours(label, points)
+    shares = np.array([((values == value) * weights).sum(axis=0) for value in range(len(Ct) + 1)])
+    shown = np.zeros((PIXELS, PIXELS), np.uint8)
+    shown.flat[inside] = shares.argmax(axis=0)
+    for value, colour in COLOURS.items():
+        mask = shown == value.value
+        if scan is None:
+            image[mask] = np.multiply(colour, 0.45)
+        edge = shell(mask)
+        image[edge | shell(mask & ~edge)] = colour
+    return _encoded(image)
+
+
+def surfaces(view: View, meshes: Mapping[Ct, Mesh]) -> str:
+    """Shaded surfaces. Lesions show through the kidneys."""
+    pixels = min(PIXELS, int(view.size_mm / 0.7))
+    kidneys, kidney_depth = _splat(view, {v: m for v, m in meshes.items() if v < Ct.tumor}, pixels)
+    lesions, lesion_depth = _splat(view, {v: m for v, m in meshes.items() if v >= Ct.tumor}, pixels)
+    opacity = np.where(np.isfinite(lesion_depth), _KIDNEY_OPACITY, 1) * (
+        kidney_depth > lesion_depth
+    )
+    image = lesions + (kidneys - lesions) * opacity[..., None]
+    return _encoded(image.astype(np.uint8))
+
+
+def _splat(view: View, meshes: Mapping[Ct, Mesh], pixels: int) -> tuple[Array, Array]:
+    """Each vertex that faces the viewer as a small square; the nearest in each pixel wins."""
+    image, depth = np.full((pixels**2, 3), 255.0), np.full(pixels**2, -np.inf)
+    for value, mesh in meshes.items():
+        normals = mesh.normals @ view.axes.T
+        facing = normals[:, 2] > -0.1
+        column, row, near = view.to_pixels(mesh.vertices_mm[facing]).T * (pixels / PIXELS)
+        light = 0.35 + 0.7 * (normals[facing] @ _LIGHT).clip(0)
+        corner = (row - 0.5).astype(int) * pixels + (column - 0.5).astype(int)
+        places = (
+            (corner + np.array([[0], [1], [pixels], [pixels + 1]])).ravel().clip(0, len(depth) - 1)
+        )
+        near, light = np.tile(near, 4), np.tile(light, 4)
+        np.maximum.at(depth, places, near)
+        front = near > depth[places] - 3
+        counts = np.bincount(places[front], minlength=len(depth))
+        mean = np.bincount(places[front], light[front], len(depth))[counts > 0] / counts[counts > 0]
+        image[counts > 0] = np.outer(mean, COLOURS[value]).clip(0, 255)
+    return image.reshape(pixels, pixels, 3), depth.reshape(pixels, pixels)
+
+
+def _neighbours(volume: Volume, points_mm: Array) -> tuple[Array, Array, Array]:
+    """Which points lie in a volume, and the values and weights of the eight voxels around each."""
+    indices, last = volume.to_indices(points_mm), np.array(volume.shape) - 1
+    inside = np.flatnonzero(((indices > -0.5) & (indices < last + 0.5)).all(axis=1))
+    sides = []
+    for axis in range(3):
+        at = indices[inside, axis].clip(0, last[axis])
+        low = at.astype(int)
+        part = (at - low).astype(np.float32)
+        sides.append([(low, 1 - part), (np.minimum(low + 1, last[axis]), part)])
+    corners = list(product(*sides))
+    values = np.array([volume.array[i, j, k] for (i, _), (j, _), (k, _) in corners])
+    return inside, values, np.array([a * b * c for (_, a), (_, b), (_, c) in corners])
+
+
+def _letters(direction: Array) -> str:
+    order = [axis for axis in np.argsort(-np.abs(direction)) if abs(direction[axis]) > 0.4]
+    return "".join(("LR", "PA", "IS")[axis][int(direction[axis] > 0)] for axis in order[:2])
+
+
+def _encoded(image: Array) -> str:
+    file = io.BytesIO()
+    Image.fromarray(image).save(file, "JPEG", quality=88, subsampling=0)
+    return data_url(file.getvalue(), "jpeg")
