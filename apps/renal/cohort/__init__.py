@@ -1,0 +1,1 @@
+"""Segmenting and measuring many scans into one table, here or on a Ray cluster."""

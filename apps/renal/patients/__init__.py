@@ -1,0 +1,1 @@
+"""Tables of patient data, as people save them from a spreadsheet."""
