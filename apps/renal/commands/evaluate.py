@@ -1,2 +1,82 @@
-def evaluate() -> None:
-    raise NotImplementedError
+"""``renal evaluate``."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from renal import terminal
+from renal.commands import options
+from renal.commands.cohort import DateOrder, Patients
+from renal.commands.measure import AsJson
+from renal_core.errors import RenalError
+
+_SIDE = "A folder of labels, or with --studies a TAG, TAG:AUTHOR or :AUTHOR."
+_CODING = "The coding of that side alone."
+
+
+def evaluate(
+    predicted: Annotated[str, typer.Argument(help=_SIDE, show_default=False)],
+    reference: Annotated[str, typer.Argument(help="The same, for the truth.", show_default=False)],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A folder for evaluation.json and evaluation.html."),
+    ] = None,
+    labels: options.Coding = None,
+    predicted_labels: Annotated[str | None, typer.Option(help=_CODING)] = None,
+    reference_labels: Annotated[str | None, typer.Option(help=_CODING)] = None,
+    include_truncated: Annotated[
+        bool, typer.Option("--include-truncated", help="Count cut-off kidneys in size statistics.")
+    ] = False,
+    patients: Patients = None,
+    date_order: DateOrder = None,
+    studies: Annotated[
+        str | None, typer.Option(help="The study folder or DICOMweb address that has the labels.")
+    ] = None,
+    workspace: options.Workspace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two sets of labels: a model with readers, or readers with each other."""
+    from renal.evaluation import study
+    from renal.evaluation.label_sets import label_set, synced_store
+    from renal.patients.table import read_patients
+
+    table = read_patients(patients, date_order) if patients else None
+    codings = predicted_labels or labels, reference_labels or labels
+    store = synced_store(studies, workspace, codings[1] or codings[0]) if studies else None
+    sides = label_set(predicted, codings[0], store), label_set(reference, codings[1], store)
+    with terminal.progress_bar() as bar:
+        result = study.evaluate(
+            *sides, patients=table, include_truncated=include_truncated, track=bar.track
+        )
+    text = json.dumps(result, indent=1, allow_nan=False) + "\n"
+    if as_json:
+        print(text, end="")
+    else:
+        _print(result)
+    if output:
+        from renal.reports.evaluation import evaluation_report
+        from renal.reports.pages import write_text
+
+        for suffix, content in (("json", text), ("html", evaluation_report(result))):
+            write_text(output / f"evaluation.{suffix}", content)
+            if not as_json:
+                terminal.print_written(output / f"evaluation.{suffix}")
+    for failure in result["listed"]["failed"]:
+        terminal.print_error(f"{failure['id']}: {failure['error']}")
+    if result["listed"]["failed"]:
+        raise typer.Exit(1)
+    if not result["cases"]:
+        raise RenalError("no case is on both sides; cases are matched by file name")
+
+
+def _print(result: dict[str, Any]) -> None:
+    from renal.evaluation import tables
+
+    brief = tables.agreement_rows(result, tables.BRIEF)
+    for rows in (tables.region_rows(result), brief, tables.detection_rows(result)):
+        if rows.cells:
+            terminal.print_rows(rows)
+    for title, names in tables.listed(result).items():
+        terminal.print_some(title, names)

@@ -1,0 +1,1 @@
+"""``renal evaluate``: how two sets of labels agree."""

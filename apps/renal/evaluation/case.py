@@ -1,0 +1,112 @@
+"""One case's two labels, compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from renal_core.agreement.detection import overlapping_lesions
+from renal_core.agreement.overlap import Overlap
+from renal_core.agreement.surfaces import Distances, surface_dice, surface_distances
+from renal_core.errors import GeometryError
+from renal_core.formats.label_files import onto_grid
+from renal_core.labels import Ct
+from renal_core.measurements.anatomy import SIDES, Anatomy, anatomy_of, box_within
+from renal_core.measurements.ct import describe, rounded
+from renal_core.volume import Volume, bounding_box, grow_box
+
+#: Each region's lowest and highest value, and its tolerance for surface Dice. KiTS23 scores the
+#: last three, at these tolerances.
+REGIONS = {
+    "kidney_right": (Ct.kidney_right, Ct.kidney_right, 1.033),
+    "kidney_left": (Ct.kidney_left, Ct.kidney_left, 1.033),
+    "kidney_and_masses": (Ct.kidney_right, Ct.cyst, 1.033),
+    "masses": (Ct.tumor, Ct.cyst, 1.133),
+    "tumor": (Ct.tumor, Ct.tumor, 1.150),
+}
+_RATIOS = ("dice", "jaccard", "sensitivity", "precision")
+METRICS = (*_RATIOS, "surface_dice", *(field.name for field in fields(Distances)))
+
+
+def compare(predicted: Volume, reference: Volume, *, lesions: bool = True) -> dict[str, Any]:
+    """Without ``lesions``, they count as their side's kidney. The labels may be written to."""
+    labels = _cropped_alike(predicted, reference)
+    if not lesions:
+        for label in labels:
+            _merge_lesions(label)
+    anatomies = [anatomy_of(label) for label in labels]
+    regions = [name for name, (lowest, *_) in REGIONS.items() if lesions or lowest < Ct.tumor]
+    return {
+        "regions": {name: region_scores(*labels, *REGIONS[name]) for name in regions},
+        "detection": list(_detection(*anatomies, grid=labels[0])),
+        "predicted": describe(anatomies[0]),
+        "reference": describe(anatomies[1]),
+    }
+
+
+def region_scores(
+    predicted: Volume, reference: Volume, lowest: int, highest: int, tolerance_mm: float
+) -> dict[str, Any]:
+    """``empty`` names the side, or both, that lacks the region."""
+    masks = [
+        label.with_array((label.array >= int(lowest)) & (label.array <= int(highest)))
+        for label in (predicted, reference)
+    ]
+    overlap = Overlap.of(masks[0].array, masks[1].array)
+    scores = dict.fromkeys(METRICS) | {name: getattr(overlap, name) for name in _RATIOS}
+    scores["surface_dice"] = overlap.dice
+    if overlap.predicted and overlap.reference:
+        box = bounding_box(masks[0].array | masks[1].array) or ()
+        a, b = (mask.crop(box) for mask in masks)
+        scores |= asdict(surface_distances(a, b)) | {
+            "surface_dice": surface_dice(a, b, tolerance_mm)
+        }
+    empty = [None, "predicted", "reference", "both"][
+        (not overlap.predicted) + 2 * (not overlap.reference)
+    ]
+    return {name: value and rounded(value) for name, value in scores.items()} | {"empty": empty}
+
+
+def _cropped_alike(predicted: Volume, reference: Volume) -> tuple[Volume, Volume]:
+    """Both on one canonical grid, with a voxel to spare so that a cut-off kidney stays one."""
+    try:
+        if predicted.array.size <= reference.array.size:
+            predicted = onto_grid(predicted, reference)
+        else:
+            reference = onto_grid(reference, predicted)
+    except GeometryError as error:
+        raise GeometryError(f"the two labels are not on one grid: {error}") from error
+    labels = predicted.canonical(), reference.canonical()
+    boxes = [box for label in labels if (box := bounding_box(label.array))] or [(slice(0, 1),) * 3]
+    spans = zip(*boxes, strict=True)
+    union = tuple(slice(min(x.start for x in span), max(x.stop for x in span)) for span in spans)
+    a, b = (label.crop(grow_box(union, 1, label.shape)) for label in labels)
+    return a.with_array(np.ascontiguousarray(a.array)), b.with_array(np.ascontiguousarray(b.array))
+
+
+def _merge_lesions(label: Volume) -> None:
+    for lesion in anatomy_of(label).lesions:
+        if lesion.side:
+            mask = lesion.piece.mask
+            label.array[box_within(label, mask)][mask.array] = SIDES[lesion.side]
+
+
+def _detection(predicted: Anatomy, reference: Anatomy, *, grid: Volume) -> Iterator[dict[str, Any]]:
+    """Each reference lesion as found or missed, and each other predicted one as false."""
+    for kind in ("tumor", "cyst"):
+        ours, theirs = (
+            [x for x in each.lesions if x.kind == kind] for each in (predicted, reference)
+        )
+        partners = dict(overlapping_lesions(ours, theirs, grid))
+        found = set(partners.values())
+        results = [(x, "found" if j in found else "missed") for j, x in enumerate(theirs)]
+        results += [(x, "false") for i, x in enumerate(ours) if i not in partners]
+        for lesion, result in results:
+            yield {
+                "kind": kind,
+                "result": result,
+                "diameter_mm": rounded(lesion.diameter.length_mm),
+            }

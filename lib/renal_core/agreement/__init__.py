@@ -1,0 +1,1 @@
+"""How well two labels, or two series of measurements, agree."""
