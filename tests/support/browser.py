@@ -19,6 +19,12 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
 
+#: A page's own listeners can hide these from Playwright.
+REPORT_UNCAUGHT = """
+addEventListener("error", ({ error }) => error && console.error(`Uncaught ${error.stack}`));
+addEventListener("unhandledrejection", ({ reason }) => console.error(`Uncaught ${reason?.stack}`));
+"""
+
 
 @dataclass
 class Browser:
@@ -52,13 +58,13 @@ def browsing(width=1100, height=700):
                 browser.outside.append(route.request.url)
                 route.abort()
 
-            def note_blocked(message):
-                if "Content Security Policy" in message.text:
+            def note_error(message):
+                if "Content Security Policy" in message.text or message.text.startswith("Uncaught"):
                     browser.errors.append(message.text)
 
             context.route(is_outside, refuse)
-            context.on("console", note_blocked)
-            context.on("weberror", lambda failure: browser.errors.append(str(failure.error)))
+            context.on("console", note_error)
+            context.add_init_script(REPORT_UNCAUGHT)
             yield browser
         finally:
             chromium.close()

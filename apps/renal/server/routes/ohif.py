@@ -1,3 +1,130 @@
-from fastapi import APIRouter
+"""The OHIF build that comes with MONAI Label, extended by the scripts in ``static/ohif``."""
 
-router = APIRouter()
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import HTMLResponse, Response
+from fastapi.staticfiles import StaticFiles
+from jinja2 import Environment, FileSystemLoader
+
+from renal.reports.style import COLOURS, NAMES
+from renal.server.inputs import Annotator, TheSite
+from renal.server.site import Site
+from renal.store.archive import Archive
+from renal.store.records import Scan
+from renal_core.errors import ModalityError, NotFoundError, RenalError, UnavailableError
+from renal_core.labels import Ct
+from renal_core.models import DEFAULT_MODEL, model_named
+
+router = APIRouter(prefix="/ohif")
+
+_OURS = Path(__file__).parents[1] / "static" / "ohif"
+_PAGES = Environment(loader=FileSystemLoader(_OURS), autoescape=True)
+
+#: OHIF's own pages and its service worker load from the internet, and are not served.
+_BUNDLE_FILES = ("*.bundle.*.js", "*.css", "*.wasm", "*.svg")
+
+#: OHIF's decoders compile code as they load, and its components set their own styles.
+_POLICY = {
+    "Content-Security-Policy": "default-src 'self'; script-src 'self' 'unsafe-eval';"
+    " style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; font-src data:;"
+    " object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+}
+
+
+@router.get("")
+@router.get("/")
+def next_case(site: TheSite, _: Annotator) -> Response:
+    """The page asks for the case, since only the browser knows the name that will hold it."""
+    try:
+        _archive(site), _bundle()
+    except RenalError as error:
+        return _notice(error)
+    return _page("notice.html")
+
+
+@router.get("/open")
+def open_case(site: TheSite, _: Annotator, image: str = "") -> Response:
+    try:
+        archive, bundle, scan = _archive(site), _bundle(), site.store.scan(image)
+        described = _describe(scan, archive)
+    except RenalError as error:
+        return _notice(error)
+    script = next(bundle.glob("app.bundle.*.js")).name
+    return _page("viewer.html", bundle=script, scan=described, info=scan.info)
+
+
+@router.get("/renal/{name}")
+async def our_file(request: Request, _: Annotator, name: str) -> Response:
+    return await _file(request, _OURS, name, ("*.js", "*.css"))
+
+
+@router.get("/app.bundle.css")
+def bundle_styles(_: Annotator) -> Response:
+    """Without the imports of Google's fonts."""
+    styles = (_bundle() / "app.bundle.css").read_text("utf-8")
+    return Response(re.sub(r"@import url\(https:.*?\);", "", styles), media_type="text/css")
+
+
+@router.get("/{name}")
+async def bundle_file(request: Request, _: Annotator, name: str) -> Response:
+    return await _file(request, _bundle(), name, _BUNDLE_FILES)
+
+
+@cache
+def _bundle() -> Path:
+    """Found without importing MONAI Label, which takes seconds."""
+    package = find_spec("monailabel")
+    if package is None or package.origin is None:
+        raise UnavailableError(
+            "OHIF comes with MONAI Label, which is not installed. Install Renal with its "
+            "`monailabel` extra, and start the server again."
+        )
+    return Path(package.origin).parent / "endpoints" / "static" / "ohif"
+
+
+def _archive(site: Site) -> Archive:
+    if not isinstance(site.store.backend, Archive):
+        raise RenalError(
+            "OHIF needs a DICOMweb archive, and this server works on a folder. Label these scans "
+            "in 3D Slicer, or give --studies the address of an archive such as Orthanc."
+        )
+    return site.store.backend
+
+
+def _describe(scan: Scan, archive: Archive) -> dict[str, Any]:
+    if scan.modality != model_named(DEFAULT_MODEL).modality:
+        raise ModalityError(f"it is {scan.modality}, and the viewer labels only CT")
+    return {
+        "image": scan.id,
+        "study": scan.info["StudyInstanceUID"],
+        "series": scan.info["SeriesInstanceUID"],
+        "instances": sorted({part.sop_instance for part in archive.origin(scan).slices}),
+        "model": DEFAULT_MODEL,
+        "segments": [
+            {"name": kind.name, "value": kind.value, "title": NAMES[kind], "colour": COLOURS[kind]}
+            for kind in Ct
+        ],
+    }
+
+
+def _notice(error: RenalError) -> Response:
+    status = 404 if isinstance(error, NotFoundError) else 409
+    return _page("notice.html", status, message=str(error))
+
+
+def _page(name: str, status: int = 200, **values: Any) -> Response:
+    return HTMLResponse(_PAGES.get_template(name).render(values), status, _POLICY)
+
+
+async def _file(request: Request, folder: Path, name: str, patterns: tuple[str, ...]) -> Response:
+    if not any(map(Path(name).match, patterns)):
+        raise HTTPException(404, "the viewer has no such file")
+    response = await StaticFiles(directory=folder).get_response(name, request.scope)
+    # A worker obeys the policy that comes with its own script.
+    response.headers.update(_POLICY | {"Cache-Control": "private, no-cache"})
+    return response
