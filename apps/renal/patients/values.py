@@ -10,6 +10,9 @@ from dateutil import parser
 
 _NUMBER = re.compile(r"\+?(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?)\s*([a-z\"]*)\.?")
 _THREE_NUMBERS = re.compile(r"(\d{1,2})\s*[./-]\s*(\d{1,2})\s*[./-]\s*(\d{4}|\d{2})(?!\d)")
+_YEAR_FIRST = re.compile(
+    r"((?:19|20)\d\d)(?=\d{4}(?!\d)|[./-]\d\d?[./-])[./-]?(\d\d?)[./-]?(\d\d?)(?!\d)"
+)
 _EXCEL_EPOCH = date(1899, 12, 30)
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "inch": 0.0254, "inches": 0.0254}
@@ -64,10 +67,12 @@ def calendar_date(text: str, day_first: bool | None) -> date:
             )
         day, month = (first, second) if day_first else (second, first)
         return date(parser.parserinfo().convertyear(int(match[3])), month, day)
+    if match := _YEAR_FIRST.match(text):
+        return date(int(match[1]), int(match[2]), int(match[3]))
     # A part that the text leaves out would come from the default, so two defaults must agree.
-    found = {parser.parse(text, datetime(n, n, n), ignoretz=True).date() for n in (1, 3)}
-    if len(found) > 1 or min(found).year < 1900:
-        raise ValueError("a date needs its year, month and day")
+    found = {parser.parse(text, default=datetime(n, n, n), ignoretz=True).date() for n in (1, 3)}
+    if len(found) > 1 or not re.search("[a-z]{3}", text.lower()):
+        raise ValueError("a date needs its year, month and day, as in 2024-03-25")
     return found.pop()
 
 
