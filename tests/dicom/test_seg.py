@@ -152,6 +152,25 @@ def test_a_source_with_blanked_attributes_and_a_broken_code(tmp_path):
     assert np.array_equal(read_label(paths[0], scan=SCAN).array, LABEL.array)
 
 
+def test_the_patients_name_is_copied_and_never_logged(tmp_path, caplog, recwarn):
+    caplog.set_level("INFO")
+    paths = ours(tmp_path, ct_series(SCAN, PatientName="Ünnamed"))
+    assert [pydicom.dcmread(path).PatientName for path in paths] == ["Ünnamed"] * 2
+    assert "nnamed" not in caplog.text + str([warning.message for warning in recwarn])
+
+
+def test_a_label_map_seg(tmp_path):
+    seg = foreign_seg(SERIES, {"kidney_right": np.ones(SCAN.shape, bool)}, kind="FRACTIONAL")
+    seg.SegmentSequence = foreign_seg(SERIES, MASKS).SegmentSequence
+    groups = seg.PerFrameFunctionalGroupsSequence
+    groups = sorted(groups, key=lambda x: x.PlanePositionSequence[0].ImagePositionPatient[2])
+    for group in groups:
+        del group.SegmentIdentificationSequence
+    seg.update({"SegmentationType": "LABELMAP", "PerFrameFunctionalGroupsSequence": groups})
+    seg.PixelData = LABEL.array.T.tobytes()
+    assert np.array_equal(read(seg, tmp_path), LABEL.array)
+
+
 def test_a_multi_frame_source_is_referred_to_by_frame(tmp_path):
     paths = ours(tmp_path, [multi_frame(SERIES[::-1])])
     assert [violations(path) for path in paths] == [[], []]

@@ -290,6 +290,19 @@ def test_a_download_that_breaks_off_is_not_a_shorter_scan(opened, orthanc, gatew
         store.read_scan(store.scans()[0])
 
 
+def test_a_seg_that_cannot_be_read_now_hides_nothing_and_is_tried_again(
+    opened, orthanc, gateway, monkeypatch
+):
+    monkeypatch.setattr("renal.store.archive_index.RETRY_SECONDS", 0)
+    orthanc.upload([foreign_seg(upload_scan(orthanc, SCAN), MASKS)])
+    gateway.fault = "no metadata"
+    store = opened(gateway)
+    assert (store.status()["total"], store.status()["completed"]) == (1, 0)
+    gateway.fault = None
+    store.sync()
+    assert store.status()["completed"] == 1
+
+
 def test_credentials_are_used_and_never_shown(opened, orthanc, gateway, monkeypatch):
     upload_scan(orthanc, THIN)
     gateway.authorization = "Basic " + base64.b64encode(b"reader1:s@cret").decode()

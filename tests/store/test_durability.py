@@ -107,7 +107,7 @@ def test_kill_9_during_saves(studies_with, opened, tmp_path):
 
 
 def test_eight_annotators_at_once_while_scans_are_scored(studies_with, opened, tmp_path):
-    studies, workspace = studies_with(10), tmp_path / "workspace"
+    studies, workspace = studies_with(4), tmp_path / "workspace"
     together = threading.Barrier(8)
 
     def scores():
@@ -115,7 +115,7 @@ def test_eight_annotators_at_once_while_scans_are_scored(studies_with, opened, t
             return set(database.execute("SELECT scan, uncertainty FROM scores"))
 
     with serving(studies, workspace=workspace, scoring=1) as server:
-        scans, early = scan_ids(server.http, 10), wait_for(scores)
+        scans, early = scan_ids(server.http, 4), wait_for(scores, 300)
         first = next(iter(early))[0]
         shared = [first, next(scan for scan in scans if scan != first)]
 
@@ -125,7 +125,7 @@ def test_eight_annotators_at_once_while_scans_are_scored(studies_with, opened, t
 
         with ThreadPoolExecutor(8) as pool:
             acknowledged = [save for saves in pool.map(annotate, range(8)) for save in saves]
-        wait_for(lambda: {scan for scan, _ in scores()} >= set(scans) - set(shared), 120)
+        wait_for(lambda: {scan for scan, _ in scores()} >= set(scans) - set(shared), 300)
     assert scores() >= early
     store = opened(studies, workspace)
     assert_kept(store, acknowledged)

@@ -12,7 +12,7 @@ _INSTANCE_TAGS = ("00080008", "00080016", "00280008", "00204000", "00080070", "0
 
 
 class Gateway(ThreadingHTTPServer):
-    """``fault`` is None, ``stall``, ``swallow`` (stores nothing), ``refuse`` or ``break off``."""
+    """``fault`` is None, stall, swallow (stores nothing), refuse, break off or no metadata."""
 
     fault = None
     #: Serves DICOMweb alone, with this many results a page.
@@ -38,6 +38,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(404)
         elif self.command == "POST" and gateway.fault in ("swallow", "refuse"):
             self._answer(200 if gateway.fault == "swallow" else 500, b"{}")
+        elif gateway.fault == "no metadata" and url.path.endswith("/metadata"):
+            self._answer(500)
         else:
             self._pass_on(url, body)
 

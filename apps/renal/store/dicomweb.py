@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import ssl
 import uuid
 from collections.abc import Iterator
@@ -50,6 +51,8 @@ class DicomWeb:
             "verify": ssl.create_default_context() if given.scheme == "https" else False,
         }
         """Arguments for an httpx client of this archive."""
+        # MONAI Label's launcher would log each poll.
+        logging.getLogger("httpx").setLevel(logging.WARNING)
         self.http = httpx.Client(base_url=self.url, **self.options)
 
     def get(self, path: str, **query: Any) -> list[Row]:
@@ -124,7 +127,8 @@ class DicomWeb:
                     "MONAI_LABEL_DICOMWEB_USERNAME and MONAI_LABEL_DICOMWEB_PASSWORD"
                 )
             if not response.is_success:
-                raise UnavailableError(f"the archive answered {response.status_code} to {path}")
+                status = response.status_code
+                raise UnavailableError(f"the archive answered {status} to the DICOMweb call {path}")
             yield response
 
     @contextmanager

@@ -63,7 +63,10 @@ class DicomSubfolders:
         if files:
             newest = max(files, key=_stamp)
             stamps[os.path.relpath(newest, self._path)] = _stamp(newest)
-        return {"stamps": stamps, "scans": {x.name: self._entry(x) for x in sources if x.dicom}}
+        # A linked folder goes by the link's name.
+        target = (self._path / name).resolve().name
+        scans = {name + x.name.removeprefix(target): self._entry(x) for x in sources if x.dicom}
+        return {"stamps": stamps, "scans": scans}
 
     def _entry(self, source: Source) -> Facts:
         from renal_core.formats.dicom_series import SCAN_INFO

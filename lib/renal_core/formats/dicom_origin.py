@@ -23,6 +23,7 @@ _DETAILS = (
     "PatientBirthDate", "PatientSex", "StudyID", "StudyDate", "StudyTime", "AccessionNumber",
     "ReferringPhysicianName",
 )  # fmt: skip
+NAMES = ("PatientName", "ReferringPhysicianName")
 _OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 
@@ -66,11 +67,14 @@ class Origin:
         return cls(**fields | {"slices": [Slice(*item) for item in fields["slices"]]})
 
     def stand_in(self) -> Dataset:
-        """The header of the first slice, for highdicom to copy from."""
+        """The header of the first slice, for highdicom to copy from.
+
+        People's names are left out, since highdicom logs those that it finds odd.
+        """
         first, dataset = self.slices[0], Dataset()
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        dataset.update(self.attributes)
+        dataset.update(self.attributes | dict.fromkeys(NAMES, ""))
         dataset.SOPClassUID, dataset.SOPInstanceUID = first.sop_class, first.sop_instance
         dataset.Columns, dataset.Rows = self.columns, self.rows
         dataset.ImagePositionPatient = decimals(first.position)

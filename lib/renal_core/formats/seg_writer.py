@@ -15,7 +15,7 @@ from pydicom.sr.coding import Code
 
 from renal_core.errors import GeometryError
 from renal_core.formats import dicom_codes as codes
-from renal_core.formats.dicom_origin import Origin, Slice, decimals
+from renal_core.formats.dicom_origin import NAMES, Origin, Slice, decimals
 from renal_core.formats.provenance import Provenance
 from renal_core.formats.seg_reader import MANUFACTURER
 from renal_core.labels import EITHER_KIDNEY
@@ -61,7 +61,7 @@ def segmentation(label: Volume, origin: Origin, made: Provenance) -> tuple[Datas
         content_label="KIDNEYS",
         content_description="Model's draft" if made.model_version else "Reader's label",
     )
-    stamp(seg, made)
+    stamp(seg, origin, made)
     seg.ImageComments = made.as_note()
     seg.ContentCreatorName = f"{made.person_name}^"
     seg.SegmentsOverlap = "NO"
@@ -82,10 +82,11 @@ def identity(made: Provenance, kind: str, title: str) -> dict[str, Any]:
     }
 
 
-def stamp(dataset: Dataset, made: Provenance) -> None:
-    """Date an object by its label, and not by when it was built."""
+def stamp(dataset: Dataset, origin: Origin, made: Provenance) -> None:
+    """Put in people's names, and date an object by its label and not by when it was built."""
     when = datetime.fromtimestamp(made.time).astimezone()
     dataset.SpecificCharacterSet = "ISO_IR 192"
+    dataset.update({name: origin.attributes[name] for name in NAMES})
     dataset.ContentDate = dataset.SeriesDate = when.strftime("%Y%m%d")
     dataset.ContentTime = dataset.SeriesTime = when.strftime("%H%M%S.%f")
     dataset.TimezoneOffsetFromUTC = when.strftime("%z")

@@ -66,26 +66,35 @@ def label_documents(
         imaging_measurements=groups,
     )
     report = sr.ComprehensiveSR(
-        [seg], content[0], **identity(made, "SR", "Kidney measurements"), is_complete=True
+        [_stand_in(origin, seg.SeriesInstanceUID, seg.SOPInstanceUID)],
+        content[0],
+        **identity(made, "SR", "Kidney measurements"),
+        is_complete=True,
     )
     report.CodingSchemeIdentificationSequence = [
         hd.coding_schemes.CodingSchemeIdentificationItem("99RENAL", MANUFACTURER)
     ]
-    stamp(report, made)
+    stamp(report, origin, made)
     return seg, report
 
 
 def withdrawal(origin: Origin, series_uid: str, instance_uid: str, made: Provenance) -> Dataset:
     """A key object note (TID 2010) which says that a SEG no longer counts as final."""
-    seg = origin.stand_in()
-    seg.SeriesInstanceUID, seg.SOPInstanceUID = series_uid, instance_uid
-    seg.SOPClassUID = SegmentationStorage
+    seg = _stand_in(origin, series_uid, instance_uid)
     content = hd.ko.KeyObjectSelection(
         Code("113010", "DCM", "Quality Issue"), [seg], description="The label was withdrawn."
     )
     note = hd.ko.KeyObjectSelectionDocument([seg], content, **identity(made, "KO", "Withdrawn"))
-    stamp(note, made)
+    stamp(note, origin, made)
     return note
+
+
+def _stand_in(origin: Origin, series_uid: str, instance_uid: str) -> Dataset:
+    """As much of a SEG as it takes to refer to it."""
+    seg = origin.stand_in()
+    seg.SeriesInstanceUID, seg.SOPInstanceUID = series_uid, instance_uid
+    seg.SOPClassUID = SegmentationStorage
+    return seg
 
 
 def _figures_of(part: Part, figures: dict[str, Any]) -> dict[str, Any]:
