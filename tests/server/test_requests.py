@@ -14,7 +14,13 @@ from renal.server import limits, uploads
 from tests.support.guarded import guarded, visitor
 
 ODD_TEXT = ["", "../../outside", "\0", "é\n\"'<", "-1", "9" * 30, "nan", "x" * 5000]
-ODD_JSON = ["{", "[]", "7", '{"label_info": 3, "segmentationMeta": []}', '{"\\ud800": NaN}']
+ODD_JSON = [
+    "{",
+    "[]",
+    '{"x": NaN}',
+    '{"label_info": 3, "segmentationMeta": []}',
+    '{"\\ud800": NaN}',
+]
 
 
 @pytest.fixture(scope="module")

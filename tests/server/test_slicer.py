@@ -1,17 +1,19 @@
 """A real server, driven by the client code of Slicer's MONAI Label and Reviewer modules."""
 
+import io
 import time
 import urllib.request
 from pathlib import Path
 from urllib.parse import quote_plus
 
 import numpy as np
+import pydicom
 import pytest
 
 from renal.server.accounts import Accounts, Role
 from renal_core.formats.volumes import read_volume, write_volume
 from renal_core.labels import Ct
-from tests.support import slicer
+from tests.support import orthanc, slicer
 from tests.support.guarded import PASSWORD, small_case
 from tests.support.server import serving, wait_for
 
@@ -303,3 +305,20 @@ def test_no_review_can_stop_the_reviewer_from_opening(seats, case, tmp_path):
     params = {"segmentationMeta": {"status": "approved"}}
     assert seats.reviewer().monaiServerREST.updateLabelInfo(case, "second_read", params) == 400
     assert seats.reviewer().getMapIdToImageData()[case].getVersionNames() == ["second_read"]
+
+
+def test_an_approved_edit_reaches_the_archive(tmp_path):
+    with orthanc.running_orthanc(tmp_path / "orthanc") as archive:
+        case = orthanc.upload_scan(archive, SCAN)[0].SeriesInstanceUID
+        with serving(archive.dicomweb_url, workspace=tmp_path / "workspace") as running:
+            seats = Seats(running.url, {}, tmp_path)
+            wait_for(lambda: case in seats.annotator().datastore()["objects"])
+            submit(seats, case, named("kidney_right", "cyst"), tmp_path / "label.nii.gz")
+            controller = seats.reviewer()
+            entry, segments = open_for_review(controller, case, "final", tmp_path)
+            segments["kidney_left"] |= MASKS["kidney_left"]
+            judge(controller, entry, save_edit(controller, entry, segments, tmp_path), "approved")
+            assert np.array_equal(stored(seats, case), only(1, 2, 4))
+            wait_for(lambda: not seats.annotator().info()["datastore"]["pending"], 180)
+        segs = [pydicom.dcmread(io.BytesIO(seg)) for seg in orthanc.stored(archive, Modality="SEG")]
+        assert max(len(seg.SegmentSequence) for seg in segs) == 3

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import numpy as np
 from fastapi.routing import iter_route_contexts
 from starlette.testclient import TestClient
 
@@ -24,8 +25,8 @@ def small_case():
 
 @contextmanager
 def guarded(studies):
-    """The guard around the app, which holds the scans ``a`` and ``b``."""
-    scan, _ = small_case()
+    """The guard around the app, which holds the scans ``a`` and ``b``: specks, quick to segment."""
+    scan = small_case()[0].crop(np.s_[:12, 30:42, :6])
     for name in "ab":
         write_volume(scan, studies / f"{name}.nii.gz")
     site = Site(Settings.given(studies=str(studies), scoring=False))

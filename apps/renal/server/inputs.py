@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,10 +57,15 @@ Scratch = Annotated[Path, Depends(_scratch)]
 
 def parse(kind: type[M], text: str) -> M:
     """A form field of JSON. The model is the allow-list: other keys are dropped."""
+    text = "{}" if text.strip() in ("", "null") else text
     try:
-        return kind.model_validate_json(text if text.strip() not in ("", "null") else "{}")
+        asked = kind.model_validate_json(text)
+        json.dumps(json.loads(text), allow_nan=False)
     except ValidationError as error:
         raise RenalError(f"bad params: {describe(error.errors())}") from error
+    except ValueError as error:
+        raise RenalError("bad params: numbers must be finite") from error
+    return asked
 
 
 def save_upload(upload: UploadFile, folder: Path, stem: str = "upload") -> Path:
