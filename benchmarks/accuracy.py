@@ -41,12 +41,13 @@ def kits(segmenter, scans):
         rows.append(
             (dice(label > 0, truth > 0), dice(label == Ct.tumor, truth == 2), uncertainty(result))
         )
-        print(f"{name:18} kidney {rows[-1][0]:.3f}  tumour {rows[-1][1]:.3f} of "
-              f"{(truth == 2).sum() * scan.voxel_ml:6.1f} mL  uncertainty {rows[-1][2]:.2f}")  # fmt: skip
+        line = "{:18} {:6.1f} mL: kidney {:.3f}, tumour {:.3f}, uncertainty {:.2f}"
+        print(line.format(name, (truth == 2).sum() * scan.voxel_ml, *rows[-1]))
     if len(rows) > 1:
         kidney, tumor, doubt = np.array(rows).T
-        print(f"n {len(rows)}: kidney {kidney.mean():.4f}, tumour mean {tumor.mean():.3f}, median "
-              f"{np.median(tumor):.3f}, Spearman {spearmanr(doubt, 2 - kidney - tumor)[0]:.2f}\n")  # fmt: skip
+        print(f"Mean Dice of {len(rows)}: kidney {kidney.mean():.4f}, tumour {tumor.mean():.3f}")
+        print(f"Median tumour Dice: {np.median(tumor):.3f}")
+        print(f"Spearman of uncertainty and error: {spearmanr(doubt, 2 - kidney - tumor)[0]:.2f}\n")
 
 
 def btcv(segmenter, scans):
@@ -67,8 +68,9 @@ def btcv(segmenter, scans):
             rows.append((dice(a, b), 100 * (a.sum() / b.sum() - 1), max(tumors, default=0)))
             print(f"{name} {ours.name:12} Dice {rows[-1][0]:.3f}  volume {rows[-1][1]:+.1f} %")
     overlap, error, false = np.array(rows).T
-    print(f"n {len(rows)} kidneys: Dice right {overlap[::2].mean():.4f}, left {overlap[1::2].mean():.4f}, "
-          f"volume error {np.abs(error).mean():.1f} %, largest false tumour {false.max():.2f} mL\n")  # fmt: skip
+    print(f"Mean Dice: right {overlap[::2].mean():.4f}, left {overlap[1::2].mean():.4f}")
+    print(f"Mean volume error of {len(rows)} kidneys: {np.abs(error).mean():.1f} %")
+    print(f"Largest false tumour: {false.max():.2f} mL\n")
 
 
 def options(description):

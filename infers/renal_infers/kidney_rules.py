@@ -9,6 +9,11 @@ from renal_core.masks import Piece, dilate, pieces
 from renal_core.resample import Lattice, resample
 from renal_core.volume import Array, Box, Volume, grow_box
 
+_FOUND_ABOVE = 0.4
+_SURE_PARENCHYMA = 0.7
+_MIN_FOUND_ML = 0.2
+_MAX_FINDINGS = 5
+
 #: The smallest thing that counts as a kidney, unless the scan cuts it off.
 _MIN_KIDNEY_ML = 3.0
 _MIN_CUT_KIDNEY_ML = 0.3
@@ -22,6 +27,18 @@ _SURE_TUMOR = 0.75
 
 #: In a lesion that is part tumour and part cyst, the minority stays if it is this sure.
 _SURE_MINORITY = 0.9
+
+
+def findings(probability: Array, grid: Volume) -> list[Piece]:
+    """The finder's pieces that hold parenchyma. A stomach can pass for a tumour, but has none."""
+    organ, lesion = probability
+    sure = organ - lesion > _SURE_PARENCHYMA
+    found = [
+        (np.count_nonzero(sure[piece.box][piece.mask.array]) * grid.voxel_ml, piece)
+        for piece in pieces(grid.with_array(organ > _FOUND_ABOVE))
+    ]
+    found.sort(key=lambda item: -item[0])
+    return [piece for sure_ml, piece in found[:_MAX_FINDINGS] if sure_ml >= _MIN_FOUND_ML]
 
 
 def decide(probability: Array, grid: Volume, seeds_mm: Array, at_edge: tuple[bool, bool]) -> Array:

@@ -10,7 +10,6 @@ from itertools import combinations
 import numpy as np
 
 from renal_core.errors import TooLargeError
-from renal_core.masks import pieces
 from renal_core.models import Stage
 from renal_core.resample import Lattice, resample
 from renal_core.sides import assign_sides
@@ -26,9 +25,6 @@ MAX_EXTENT_MM = 2500.0
 _MARGIN_MM = np.array([9.0, 10.0, 10.0])
 _GROWTH_MM = 24.0
 _MAX_GROWTHS = 3
-_FOUND_ABOVE = 0.4
-_MIN_FOUND_ML = 0.3
-_MAX_FINDINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +111,7 @@ class Segmenter:
         skip = np.maximum(spacing / 2 // view.spacing_mm, 1).astype(int)
         body = body.crop(tuple(slice(None, None, by) for by in skip))
         _, image = self.sample(body, tuple(slice(0, size) for size in body.shape), stage)
-        mask = image.with_array(self.predict(stage, image.array)[0] > _FOUND_ABOVE)
-        return [p.points_mm for p in pieces(mask)[:_MAX_FINDINGS] if p.volume_ml >= _MIN_FOUND_ML]
+        return [p.points_mm for p in kidney_rules.findings(self.predict(stage, image.array), image)]
 
     def _segment_around(self, view: Volume, findings: list[Array]) -> list[Crop]:
         """Segment around each finding, and again in a wider box where the result is cut off."""

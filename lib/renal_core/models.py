@@ -45,6 +45,7 @@ class Model:
 
 
 _KIDNEY_WITH_LESIONS = frozenset(Ct)
+_LESIONS = frozenset({Ct.tumor, Ct.cyst})
 
 CT_KIDNEY_TUMOR = Model(
     name="ct_kidney_tumor",
@@ -55,13 +56,13 @@ CT_KIDNEY_TUMOR = Model(
     finder=Stage(
         "finder",
         spacing_mm=(6.0, 4.0, 4.0),
-        regions=(_KIDNEY_WITH_LESIONS,),
-        architecture=Architecture((8, 24, 48, 80), (0, 0, 1, 1), context=2, outputs=1),
+        regions=(_KIDNEY_WITH_LESIONS, _LESIONS),
+        architecture=Architecture((8, 24, 40, 64), (0, 0, 1, 1), context=2, outputs=2),
     ),
     segmenter=Stage(
         "segmenter",
         spacing_mm=(3.0, 1.5, 1.5),
-        regions=(_KIDNEY_WITH_LESIONS, frozenset({Ct.tumor, Ct.cyst}), frozenset({Ct.tumor})),
+        regions=(_KIDNEY_WITH_LESIONS, _LESIONS, frozenset({Ct.tumor})),
         architecture=Architecture(
             (16, 24, 48, 72, 96), (0, 0, 1, 1, 1), context=2, outputs=3, hints=True
         ),

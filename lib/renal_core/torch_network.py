@@ -9,6 +9,9 @@ from torch.nn import functional
 from renal_core.network import BATCH_NORM_EPSILON, Architecture, Conv, forward, layers
 from renal_core.volume import Array
 
+#: An untrained network starts from the fact that most voxels are background.
+_BACKGROUND_LOGIT = -3.0
+
 
 class Network(nn.Module):
     """Maps stacks of slices (batch, depth, inputs, height, width) to logits of the same layout."""
@@ -25,6 +28,7 @@ class Network(nn.Module):
             )  # fmt: skip
             if not layer.head:
                 self.norms[layer.name] = nn.BatchNorm2d(layer.outputs, eps=BATCH_NORM_EPSILON)
+        nn.init.constant_(self.convs["head"].get_parameter("bias"), _BACKGROUND_LOGIT)
         self.to(memory_format=torch.channels_last)
 
     def forward(self, stacks: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ def uncertainty_map(segmentation: Segmentation) -> Volume:
 
 
 def doubtful_slices(segmentation: Segmentation) -> list[dict[str, int]]:
-    """The ``axis`` and ``index``, in the scan's own grid, of a few axial slices to look at first."""
+    """The ``axis`` and ``index``, in the scan's grid, of a few axial slices to look at first."""
     label = segmentation.label
     axis = int(np.abs(label.affine[2, :3] / label.spacing_mm).argmax())
     levels = []

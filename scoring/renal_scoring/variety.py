@@ -1,4 +1,4 @@
-"""A few numbers that say what kind of case a scan is, so that like cases are not served in a row."""
+"""A few numbers that describe a case, so that like cases are not served in a row."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from renal_core.labels import Ct
@@ -20,6 +21,8 @@ from renal_trainers.sampling import Patches, Pool, each, random_poses
 KIDNEY_OR_CYST = 255
 
 _PARENCHYMA = (Ct.kidney_right, Ct.kidney_left)
+_LESIONS = (Ct.tumor, Ct.cyst)
+_SOLID_MM = 30.0
 _ON_KIDNEY, _ON_LESION, _IN_BODY = range(3)
 _FAT_HU = -95.0
 
@@ -38,9 +41,9 @@ class Mixture:
 
 
 MIXTURES = {
-    "finder": Mixture((0.3, 0.2, 0.5), lesion_pasted=0, kidney_pasted=0.2, kidneys_removed=0.05),
+    "finder": Mixture((0.3, 0.15, 0.55), lesion_pasted=0, kidney_pasted=0.04, kidneys_removed=0.05),
     "segmenter": Mixture(
-        (0.56, 0.32, 0.12), lesion_pasted=0.4, kidney_pasted=0.25, kidneys_removed=0
+        (0.5, 0.34, 0.16), lesion_pasted=0.4, kidney_pasted=0.08, kidneys_removed=0
     ),
 }
 
@@ -61,7 +64,10 @@ class CtPatches:
         self.mixture = MIXTURES[stage.name]
         self.rng = rng
         weights = np.array([case.weight for case in cases])
-        self.chances = weights / weights.sum()
+        has_lesion = np.array([np.isin(case.label, _LESIONS).any() for case in cases])
+        bulk = np.array([case.image.size * case.spacing_mm.prod() for case in cases])
+        chances = np.array([weights, weights * (has_lesion + 1e-6), bulk])
+        self.chances = chances / chances.sum(axis=1, keepdims=True)
         self.centres = np.stack([self._centres(case) for case in cases])
         low, high = model.window
         stored = [case.image[np.isin(case.label, _PARENCHYMA)] for case in cases]
@@ -76,8 +82,10 @@ class CtPatches:
 
     def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches:
         rng, pool = self.rng, self.pool
-        cases = rng.choice(len(self.chances), count, p=self.chances)
-        places = rng.choice(3, count, p=self.mixture.places)
+        # Every batch has nearly the same mixture, which steadies batch normalisation.
+        draws = rng.permutation((np.arange(count) + rng.random()) / count)
+        places = np.searchsorted(np.cumsum(self.mixture.places[:-1]), draws)
+        cases = np.array([rng.choice(self.chances.shape[1], p=self.chances[p]) for p in places])
         anchors = self.centres[cases, places, rng.integers(CENTRES, size=count)]
         # The anchor lands off-centre, so that position in the patch tells the network nothing.
         extent_mm = np.array(shape) * pool.stage.spacing_mm
@@ -104,9 +112,14 @@ class CtPatches:
 
     def _centres(self, case: Case) -> Array:
         """For each kind of place, candidates; a kind that the case lacks borrows the next's."""
-        body = case.centres(case.image >= np.mean(case.image), self.rng)
+        tissue = case.image >= np.mean(case.image)
+        body = case.centres(tissue, self.rng)
+        # A stomach, liver or bladder is what gets taken for a large tumour.
+        solid = ndimage.minimum_filter(tissue, np.ceil(_SOLID_MM / case.spacing_mm).astype(int))
+        if body is not None and (bulky := case.centres(solid, self.rng)) is not None:
+            body[::2] = bulky[::2]
         kidney = case.centres(np.isin(case.label, _PARENCHYMA), self.rng)
-        lesion = case.centres(np.isin(case.label, (Ct.tumor, Ct.cyst)), self.rng)
+        lesion = case.centres(np.isin(case.label, _LESIONS), self.rng)
         kidney = body if kidney is None else kidney
         return np.array([kidney, kidney if lesion is None else lesion, body])
 
@@ -129,8 +142,7 @@ class CtPatches:
         )
         wanted_mm = np.exp(rng.uniform(np.log(7), np.log(30), count))
         sizes = (wanted_mm / donors["radius_mm"]).clip(0.5, 1.7)
-        region = min(1, patches.target.shape[-1] - 1)
-        self._paste(patches, into, cases, offsets, donors, sizes, region=region)
+        self._paste(patches, into, cases, offsets, donors, sizes, region=1)
 
     def _paste(
         self,

@@ -27,7 +27,7 @@ class Verdict:
     """``promoted``, ``rejected`` or ``waiting``."""
     reason: str
     dice: dict[str, dict[str, float]]
-    """For each class, the mean of the ``live`` model and of the ``candidate``, and the ``cases``."""
+    """For each class: the ``live`` and the ``candidate`` model's mean, and the ``cases``."""
 
 
 def extended_split(split: Mapping[str, bool], patients: Iterable[str]) -> dict[str, bool]:

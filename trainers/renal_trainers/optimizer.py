@@ -18,6 +18,9 @@ _SQUARES = 0.99
 #: The root mean square of a typical Adam step, which lets both share one learning rate.
 _STEP_RMS = 0.2
 
+#: Gains, offsets and the head must grow to several units before the logits can be confident.
+_ADAM_BOOST = 4.0
+
 
 class Optimizer:
     def __init__(self, network: Network, weight_decay: float) -> None:
@@ -40,7 +43,7 @@ class Optimizer:
             if (square := self.state.get(f"square/{name}")) is not None:
                 square.lerp_(gradient.square(), 1 - _SQUARES)
                 bias = (1 - _SQUARES**number) ** 0.5 / (1 - _MOMENTUM**number)
-                parameter.addcdiv_(mean, square.sqrt().add_(1e-8), value=-rate * bias)
+                parameter.addcdiv_(mean, square.sqrt().add_(1e-8), value=-rate * _ADAM_BOOST * bias)
                 continue
             ahead = gradient.lerp_(mean, _MOMENTUM).permute(0, 2, 3, 1)
             update = _orthogonalised(ahead.flatten(1))

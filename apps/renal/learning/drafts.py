@@ -34,9 +34,10 @@ class Drafts:
         segmentation = segmenter(self._store.read_scan(scan, keep=False))
         result = api.result_of(segmentation, segmenter)
         figures, model = result.measurements, segmenter.model
+        params = figures | {"label_names": model.labels}
         self._store.save_label(
             scan, result.label, tag=tag, author=model.name, model_version=segmenter.version,
-            info={"model": model.name, "of": scan.fingerprint, "params": figures | {"label_names": model.labels}},
+            info={"model": model.name, "of": scan.fingerprint, "params": params},
         )  # fmt: skip
         save_thumbnail(segmentation, model.window, self.thumbnail(scan))
         found = {"doubtful_slices": figures["doubtful_slices"], "summary": _summary(figures)}
@@ -80,7 +81,8 @@ class Drafts:
     ) -> None:
         self._rows(
             "REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?)",
-            scan.id, scan.fingerprint, segmenter.version, uncertainty, problem, kind, json.dumps(info),
+            scan.id, scan.fingerprint, segmenter.version, uncertainty, problem, kind,
+            json.dumps(info),
         )  # fmt: skip
 
 

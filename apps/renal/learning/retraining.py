@@ -41,8 +41,8 @@ _COMMON_SHARE = 0.25
 
 #: The end of a file name that tells a patient's scans apart.
 _VISIT = re.compile(
-    r"([-_ ]((s|v|t|ses|visit|scan|series|phase|run|acq|fu)-?\d+|\d{4}-?\d\d-?\d\d|pre|post|baseline"
-    r"|follow-?up|native|plain|arterial|venous|portal|nephrographic|delayed|excretory|ct))+$",
+    r"([-_ ]((s|v|t|ses|visit|scan|series|phase|run|acq|fu)-?\d+|\d{4}-?\d\d-?\d\d|pre|post"
+    r"|baseline|follow-?up|native|plain|arterial|venous|portal|nephrographic|delayed|ct))+$",
     re.IGNORECASE,
 )
 

@@ -50,7 +50,7 @@ class Jobs:
     def start(self, request: dict[str, Any], work: Work, *, wait: bool = False) -> Any:
         """Return the job's status, or with ``wait`` its result."""
         job: dict[str, Any] = {"id": uuid.uuid4().hex, "status": "RUNNING", "request": request}
-        job |= {"start_ts": _now(), "end_ts": None, "result": None, "details": []}
+        job |= {"start_ts": _now(), "end_ts": None, "result": None, "details": ["started"]}
         with self._lock:
             if self.running:
                 raise BusyError(f"a {self.kind} job is already running")

@@ -18,6 +18,7 @@ from renal.learning.retraining import Retraining
 from renal.learning.schedule import cron_trigger
 from renal.learning.worklist import Worklist
 from renal.server.jobs import Jobs
+from renal.server.reviewer_seats import ReviewerSeats
 from renal.server.sessions import Sessions
 from renal.server.turns import Turns
 from renal.server.working import WorkingLabels
@@ -46,6 +47,7 @@ class Site:
         self.sessions = Sessions(self.workspace.folder("tmp") / "sessions")
         self.worklist = Worklist(self.store, settings.lease_minutes)
         self.drafts = Drafts(self.store)
+        self.reviewer_seats = ReviewerSeats()
         self.working = WorkingLabels()
         self.retrainings = {
             n: Retraining(self.store, model, settings) for n, model in MODELS.items()

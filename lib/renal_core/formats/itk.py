@@ -48,7 +48,7 @@ def read_layers(path: Path) -> tuple[list[Volume], dict[str, str]]:
         image = reader.Execute()
     except RuntimeError as error:
         raise UnreadableError(str(error).strip().splitlines()[-1]) from error
-    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
     if is_nrrd and "NRRD_space" not in fields:
         raise GeometryError("the header names no patient space, so left and right are unknown")
     size = image.GetDimension()

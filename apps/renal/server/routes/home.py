@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse
 from jinja2 import Environment, FileSystemLoader
 
@@ -27,7 +27,8 @@ _templates.filters["when"] = lambda time: datetime.fromtimestamp(time).strftime(
 
 
 @router.get("/")
-def home(site: TheSite, user: Annotator) -> HTMLResponse:
+def home(site: TheSite, user: Annotator, request: Request) -> HTMLResponse:
+    site.reviewer_seats.connect(request)
     retraining = site.retraining(DEFAULT_MODEL)
     history, running = retraining.registry.history(), retraining.run.curve()
     curve = running or next((event["curve"] for event in reversed(history) if "curve" in event), [])

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from fastapi import APIRouter, Form, Header, UploadFile
+from fastapi import APIRouter, Form, Request, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
@@ -30,8 +30,6 @@ from renal_core.measurements.ct import measure_ct
 from renal_core.volume import Volume
 
 router = APIRouter(prefix="/datastore")
-
-_REVIEWER_AGENT = "python-requests/"
 
 
 class ReviewParams(BaseModel):
@@ -95,17 +93,17 @@ def download(
     site: TheSite,
     _: Annotator,
     scratch: Scratch,
+    request: Request,
     label: str = "",
     image: str = "",
     tag: str = FINAL,
     version: int | None = None,
     format: Literal["nii.gz", "seg.nrrd"] | None = None,
-    user_agent: Annotated[str, Header()] = "",
 ) -> FileResponse:
     """NIfTI, or a Slicer segmentation. The Reviewer cannot ask for one, but needs the names."""
     scan = site.store.scan(label or image)
     stored = site.store.label(scan, tag, version)
-    format = format or ("seg.nrrd" if user_agent.startswith(_REVIEWER_AGENT) else "nii.gz")
+    format = format or ("seg.nrrd" if request in site.reviewer_seats else "nii.gz")
     path = site.store.label_path(stored)
     if format == "seg.nrrd":
         path = scratch / "label.seg.nrrd"
