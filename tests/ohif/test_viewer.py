@@ -258,6 +258,7 @@ def test_a_stroke_arrives_in_orthanc_on_the_mark_and_under_its_name(viewer, firs
     expect(viewer.state).to_have_text("Changes not submitted")
     assert_stroke(first, viewer.submit(first)["cyst"])
     expect(viewer.page.locator("#renal-tables")).to_contain_text("Cyst, ")
+    expect(viewer.page.locator("#renal-tables")).to_contain_text("The slices are 6.0 mm apart")
     report = viewer.page.get_by_role("link", name="Report").get_attribute("href")
     assert viewer.server.http.get(report).is_success
 

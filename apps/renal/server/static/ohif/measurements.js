@@ -16,30 +16,30 @@ export function make(tag, ...children) {
 }
 
 const figure = (value) => value?.toFixed(1) ?? "–";
-const flag = (part) => (part?.truncated ? "*" : "");
+const star = (part) => (part?.truncated ? "*" : "");
 
 function table(head, rows) {
   const line = (tag, cells) => make("tr", ...cells.map((cell) => make(tag, cell)));
   return make("table", line("th", head), ...rows.map((row) => line("td", row)));
 }
 
-export function measurementTables({ kidneys, lesions }) {
+export function measurementTables({ kidneys, lesions, flags }) {
   const kidneyRows = Object.entries(KIDNEY_ROWS).map(([field, title]) => [
     title,
     ...SIDES.map((side) => figure(kidneys[side]?.[field])),
   ]);
   const lesionRows = lesions.map((lesion) => [
-    `${lesion.kind === "tumor" ? "Tumour" : "Cyst"}, ${lesion.side ?? "no side"}${flag(lesion)}`,
+    `${lesion.kind === "tumor" ? "Tumour" : "Cyst"}, ${lesion.side ?? "no side"}${star(lesion)}`,
     figure(lesion.volume_ml),
     figure(lesion.diameter_mm),
     lesion.nephrometry?.total ?? "–",
   ]);
   const parts = [
-    table(["Kidney", `Right${flag(kidneys.right)}`, `Left${flag(kidneys.left)}`], kidneyRows),
+    table(["Kidney", `Right${star(kidneys.right)}`, `Left${star(kidneys.left)}`], kidneyRows),
   ];
   if (lesions.length) parts.push(table(["Lesion", "mL", "mm", "RENAL"], lesionRows));
-  if ([...Object.values(kidneys), ...lesions].some(flag)) {
+  if ([...Object.values(kidneys), ...lesions].some(star)) {
     parts.push(make("small", "* Cut by the scan's edge, so too small."));
   }
-  return parts;
+  return [...parts, ...flags.map(({ text }) => make("p", text))];
 }

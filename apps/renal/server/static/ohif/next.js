@@ -7,7 +7,7 @@ const say = (words) => (document.getElementById("renal-notice").textContent = wo
 try {
   const address = await nextCase();
   if (address) location.replace(address);
-  else say("No case is waiting: each is labelled, skipped or held by another annotator.");
+  else say("No case is waiting: each is labelled, skipped or already held.");
 } catch (error) {
   say(error.message);
 }

@@ -25,6 +25,7 @@ let final = null;
 /** Where the brush last was, during a stroke. */
 let strokeEnd = null;
 let busy = true;
+let mayLeave = false;
 
 /** A fault in OHIF itself, which stays on screen. */
 export function showFault(cause) {
@@ -217,7 +218,7 @@ function leave(first = () => {}) {
   if (drawing?.unsaved && !confirm("Your changes are not submitted. Leave them?")) return;
   attempt("Finding the next case…", async () => {
     await first();
-    drawing?.markSaved();
+    mayLeave = true;
     location.assign("/ohif/");
   });
 }
@@ -288,6 +289,9 @@ $("skip").onclick = () => {
   const reason = prompt("Why should this case be skipped?")?.trim();
   if (reason) leave(() => server.skip(reason));
 };
-addEventListener("beforeunload", (event) => drawing?.unsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  if (drawing?.unsaved && !mayLeave) event.preventDefault();
+  mayLeave = false;
+});
 for (const { name, colour } of scan.segments)
   $(`swatch-${name}`).style.background = `rgb(${colour})`;

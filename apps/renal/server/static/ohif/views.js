@@ -72,7 +72,7 @@ export class Views {
   }
 
   showLabel(shown) {
-    const style = { fillAlpha: shown ? 0.2 : 0, outlineWidth: shown ? 1 : 0 };
+    const style = { fillAlpha: shown ? 0.3 : 0, outlineWidth: shown ? 1 : 0 };
     this.#services.segmentationService.setStyle({ type: LABELMAP.type }, style);
   }
 
