@@ -15,7 +15,6 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from monailabel.datastore.dicom import DICOMwebClientX, DICOMWebDatastore
 
 from renal.orthanc import private_orthanc
 from renal.settings import Settings
@@ -83,20 +82,28 @@ def our_list(store):
     ]
 
 
+def exact(cases):
+    return sum(np.array_equal(read_volume(Path(x["label"])).array, LABEL.array) for x in cases)
+
+
 def training_list(url, folder, segs):
+    """Ours goes first: the stock datastore's file watcher stays busy after it has answered."""
+    from monailabel.datastore.dicom import DICOMwebClientX, DICOMWebDatastore
+
     ours = open_datastore(Settings(studies=url, workspace=folder / "ours"))
+    our_runs = [timed(lambda: our_list(ours)) for _ in range(2)]
     stock = DICOMWebDatastore(DICOMwebClientX(url=url), {"Modality": "CT"}, str(folder / "stock"))
+    stock_runs = [timed(stock.datalist) for _ in range(2)]
+    stock._observer.stop()
+    stock._observer.join()
     print(f"{'training list':<16}{'stock s':>10}{'ours s':>10}{'ratio':>8}   labels exact")
-    for state in ("cold", "warm"):
-        (theirs_s, theirs), (ours_s, mine) = timed(stock.datalist), timed(lambda: our_list(ours))
+    for state, (stock_s, theirs), (our_s, mine) in zip(
+        ("cold", "warm"), stock_runs, our_runs, strict=True
+    ):
         assert len(theirs) == len(mine) == segs
-        exact = [
-            sum(np.array_equal(read_volume(Path(x["label"])).array, LABEL.array) for x in cases)
-            for cases in (theirs, mine)
-        ]
         print(
-            f"{state:<16}{theirs_s:>10.2f}{ours_s:>10.3f}{theirs_s / ours_s:>8.1f}"
-            f"   stock {exact[0]}, ours {exact[1]} of {segs}"
+            f"{state:<16}{stock_s:>10.2f}{our_s:>10.3f}{stock_s / our_s:>8.1f}"
+            f"   stock {exact(theirs)}, ours {exact(mine)} of {segs}"
         )
 
 

@@ -43,6 +43,23 @@ def test_feet_first(tmp_path):
     assert_same(read(ct_series(turned, PatientPosition="FFS"), tmp_path))
 
 
+@pytest.mark.parametrize("syntax", ["ImplicitVRLittleEndian", "DeflatedExplicitVRLittleEndian"])
+def test_unsigned_pixels_in_other_plain_encodings(tmp_path, syntax):
+    datasets = ct_series(SCAN.with_array(SCAN.array + 500), PixelRepresentation=0)
+    for dataset in datasets:
+        dataset.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
+        dataset.is_implicit_VR = dataset.file_meta.TransferSyntaxUID.is_implicit_VR
+        dataset.RescaleIntercept -= 500
+    assert_same(read(datasets, tmp_path))
+
+
+def test_a_file_that_was_cut_short_is_refused(tmp_path):
+    path = write_files(ct_series(SCAN), tmp_path)[3]
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(UnreadableError, match="cannot decode the pixels"):
+        read_volume(tmp_path)
+
+
 def test_multi_frame(tmp_path):
     assert_same(read([multi_frame(ct_series(SCAN)[::-1])], tmp_path))
 

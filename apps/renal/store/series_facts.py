@@ -25,6 +25,7 @@ SEARCH_FIELDS = (
     *SCAN_INFO, *_SLICE_FIELDS, "NumberOfSeriesRelatedInstances", "Manufacturer", "ImageComments",
 )  # fmt: skip
 
+_REFERENCED_INSTANCES = "0008114A"
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 _UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z.-]{0,127}")
 
@@ -106,6 +107,9 @@ def _labels(web: DicomWeb, path: str, series: Row) -> list[Facts]:
         return [_label(made, made.uid("SEG", "instance"))]
     found = []
     for row in web.get(f"{path}/metadata"):
+        # One source slice is enough, and there may be a thousand.
+        for sources in values(row, "ReferencedSeriesSequence"):
+            del sources.get(_REFERENCED_INSTANCES, {}).get("Value", [])[1:]
         seg = _dataset(row, _SEG_FIELDS)
         instance = str(seg.get("SOPInstanceUID"))
         made = Provenance.from_note(str(seg.get("ImageComments")), uid)

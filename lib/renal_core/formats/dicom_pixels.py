@@ -13,14 +13,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader
 from itertools import cycle
+from math import prod
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any, cast
 
 import numpy as np
 import pydicom
+from pydicom import uid
 from pydicom.encaps import generate_pixel_data_frame
-from pydicom.uid import JPEG2000TransferSyntaxes, JPEGTransferSyntaxes
 
 from renal_core.errors import UnreadableError
 from renal_core.formats.limits import checked_shape
@@ -30,7 +31,21 @@ from renal_core.volume import Array
 _KIND_BYTES = 3
 
 _MAX_CHILDREN, _FILES_A_CHILD = 4, 32
+#: What comes before the length of PixelData.
+_PIXEL_ELEMENT = {
+    uid.ImplicitVRLittleEndian: b"\xe0\x7f\x10\x00",
+    uid.ExplicitVRLittleEndian: b"\xe0\x7f\x10\x00OW\x00\x00",
+}
+_END_MARKED = (*uid.JPEGTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 _END_OF_IMAGE = b"\xff\xd9"
+
+
+def read_header(path: Path) -> Any:
+    """A file's dataset without its pixels. It notes where those start."""
+    with path.open("rb") as file:
+        header: Any = pydicom.dcmread(file, stop_before_pixels=True)
+        header.pixels_at = file.tell()
+    return header
 
 
 def decoded(files: Sequence[tuple[Path, Any]]) -> Iterator[Array]:
@@ -39,12 +54,26 @@ def decoded(files: Sequence[tuple[Path, Any]]) -> Iterator[Array]:
     if any(header.file_meta.TransferSyntaxUID.is_compressed for _, header in files):
         yield from _decoded_apart([path for path, _ in files], shapes)
         return
-    for (path, _), shape in zip(files, shapes, strict=True):
+    for (path, header), shape in zip(files, shapes, strict=True):
         try:
-            pixels = pydicom.dcmread(path).pixel_array.reshape(shape)
+            pixels = _plain(path, header, shape).reshape(shape)
         except Exception as error:  # pydicom raises many kinds for a broken file.
             raise UnreadableError(f"cannot decode the pixels of {path.name}: {error}") from error
         yield pixels
+
+
+def _plain(path: Path, header: Any, shape: tuple[int, ...]) -> Array:
+    """The usual 16-bit pixels are read in place, which saves parsing the header a second time."""
+    opening = _PIXEL_ELEMENT.get(header.file_meta.TransferSyntaxUID)
+    if opening and hasattr(header, "pixels_at") and header.BitsAllocated == 16:
+        opening += (2 * prod(shape)).to_bytes(4, "little")
+        with path.open("rb") as file:
+            file.seek(header.pixels_at)
+            if file.read(len(opening)) == opening:
+                return np.fromfile(
+                    file, "<i2" if header.PixelRepresentation else "<u2", prod(shape)
+                )
+    return np.asarray(pydicom.dcmread(path).pixel_array)
 
 
 def _shape(header: Any) -> tuple[int, ...]:
@@ -82,7 +111,7 @@ def _child(paths: list[Path]) -> Iterator[BufferedReader]:
 
 def _pixels(path: str) -> Array:
     dataset = pydicom.dcmread(path)
-    if dataset.file_meta.TransferSyntaxUID in (*JPEGTransferSyntaxes, *JPEG2000TransferSyntaxes):
+    if dataset.file_meta.TransferSyntaxUID in _END_MARKED:
         # The decoders make up the rest of a picture whose stream was cut short.
         streams = generate_pixel_data_frame(dataset.PixelData, _shape(dataset)[0])
         if not all(_END_OF_IMAGE in stream[-8:] for stream in streams):

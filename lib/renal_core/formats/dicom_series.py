@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydicom
 from pydicom.errors import InvalidDicomError
 
 from renal_core.errors import UnreadableError
+from renal_core.formats.dicom_pixels import read_header
 
 #: Slices closer than this are at the same place.
 SAME_PLACE_MM = 0.02
@@ -106,10 +106,10 @@ def files_below(folder: Path) -> list[Path]:
 
 def frame_items(header: Any, index: int, *sequences: str) -> list[Any]:
     """From each functional group, the item that holds for a frame; or else the header itself."""
-    groups = list(header.get("SharedFunctionalGroupsSequence") or ())
-    if own := header.get("PerFrameFunctionalGroupsSequence"):
-        groups.insert(0, own[index])
-    return [next((g[name][0] for g in groups if g.get(name)), header) for name in sequences]
+    own = header.get("PerFrameFunctionalGroupsSequence")
+    groups = [own[index]] if own else []
+    groups += header.get("SharedFunctionalGroupsSequence") or ()
+    return [next((items[0] for g in groups if (items := g.get(x))), header) for x in sequences]
 
 
 def is_slice(modality: str | None, image_type: Iterable[str] | None) -> bool:
@@ -118,7 +118,7 @@ def is_slice(modality: str | None, image_type: Iterable[str] | None) -> bool:
 
 
 def _frames(path: Path) -> list[Frame]:
-    header = pydicom.dcmread(path, stop_before_pixels=True)
+    header = read_header(path)
     if not header and path.name != "DICOMDIR":
         raise EOFError("it ends after its preamble")
     if not is_slice(header.get("Modality"), header.get("ImageType")):
