@@ -83,15 +83,17 @@ def test_a_killed_run_resumes_without_repeating_work(scans, table, tmp_path):
 
 def test_a_ray_cluster_gives_the_same_table_although_a_worker_is_killed(scans, table, tmp_path):
     pytest.importorskip("ray")
+    path = tmp_path / "cohort.csv"
     with ray_cluster.two_nodes() as cluster:
-        process = start(scans, "-o", tmp_path / "cohort.csv", "--ray", cluster.address)
+        process = start(scans, "-o", path, "--ray", cluster.address)
         try:
-            wait_for(cluster.busy_workers, 240)[0].kill()
+            wait_for(lambda: process.poll() is not None or finished(path), 240)
+            assert process.poll() is None
+            wait_for(cluster.busy_workers)[0].kill()
             assert process.wait(300) == 1
         finally:
             process.kill()
-    ours, theirs = rows_of(table), rows_of(tmp_path / "cohort.csv")
-    assert theirs == ours
+    assert rows_of(path) == rows_of(table)
 
 
 def test_only_a_changed_scan_is_done_again_and_an_edited_label_is_kept(scans, tmp_path, capsys):

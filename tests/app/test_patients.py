@@ -28,6 +28,7 @@ FORMS = {
     "month first": PLAIN.replace("2024-03-25", "3/25/2024 0:00").replace("2023-02-01", "2/1/2023"),
     "month names": PLAIN.replace("2024-03-25", "25-Mar-24").replace("2023-02-01", '"Feb 1, 2023"'),
     "DICOM and Excel dates": PLAIN.replace("2024-03-25", "20240325").replace("2023-02-01", "44958"),
+    "a footnote": PLAIN + "Exported by the registry\n",
     "not available": PLAIN.replace("010,,", "010,N/A,"),
 }
 
@@ -80,6 +81,7 @@ def test_an_ambiguous_date_needs_its_order(tmp_path):
         ("id,date\na,2024-13-01\n", "month must be in"),
         ("id,date\na,010224\n", "year, month and day"),
         ("id,height\na,1,76\n", "more cells than the header"),
+        ("id,age\n", "no rows"),
         ("id,age\n,40\n", "line 2 has no id"),
         ("id,age\na,40\nA,41\n", "two different rows"),
         ("id,date,study date\n", "could both be the date"),

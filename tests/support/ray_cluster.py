@@ -1,6 +1,7 @@
 """A two-node Ray cluster on loopback, in a process of its own, that reaches nothing outside."""
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,9 @@ import psutil
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_AUTH_MODE": "disabled",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    "RAY_worker_niceness": "0",
 }
 
 
@@ -37,7 +40,7 @@ def two_nodes():
     with (
         tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,
         subprocess.Popen(
-            [sys.executable, "-P", __file__, folder],
+            [sys.executable, "-P", __file__],
             env=os.environ | ENVIRONMENT | {"RAY_TMPDIR": folder},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -55,7 +58,7 @@ def two_nodes():
                 child.kill()
 
 
-def _serve_until_input_ends(folder):
+def _serve_until_input_ends():
     from ray._private.node import Node
     from ray.cluster_utils import Cluster
 
@@ -63,9 +66,9 @@ def _serve_until_input_ends(folder):
     # addresses where it runs. Tasks do not need it. Stating that there is no TPU spares another.
     Node.start_api_server = lambda *_, **__: None
     node = {"num_cpus": 1, "resources": {"TPU": 0}, "node_ip_address": "127.0.0.1"}
-    cluster = Cluster(enable_token_auth=False)
+    cluster = Cluster(enable_token_auth=True)
     try:
-        cluster.add_node(**node, include_dashboard=False, no_monitor=True, temp_dir=folder)
+        cluster.add_node(**node, include_dashboard=False, no_monitor=True)
         cluster.add_node(**node)
         print(cluster.address, flush=True)
         sys.stdin.read()
@@ -74,4 +77,4 @@ def _serve_until_input_ends(folder):
 
 
 if __name__ == "__main__":
-    _serve_until_input_ends(sys.argv[1])
+    _serve_until_input_ends()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from renal.label_input import naming
 from renal.patients import values
@@ -64,7 +65,8 @@ def read_patients(path: Path, date_order: str | None = None) -> PatientTable:
     """``date_order`` is ``dmy`` or ``mdy``, for dates such as 01/02/2024."""
     with naming(path):
         for rows in readings(path):
-            rows = [row for row in rows if any(row[1])]
+            # A line without a separator is a title or a footnote.
+            rows = [(line, cells) for line, cells in rows if len(cells) > 1 and any(cells)]
             known = [len(_columns(cells)) for _, cells in rows[:_TITLE_ROWS]]
             if max(known, default=0) >= 2:
                 header, *body = rows[known.index(max(known)) :]
@@ -94,6 +96,8 @@ def _entries(header: list[str], body: list[Row], date_order: str | None) -> list
         if len(found) > 1:
             titles = " and ".join(repr(header[place]) for place, _ in found)
             raise UnreadableError(f"{titles} could both be the {name}; rename one")
+    if not body:
+        raise UnreadableError("it has a header, but no rows")
     places = {name: found[0][0] for name, found in columns.items()}
     places.setdefault("id", places.get("patient", 0))
     body = [
@@ -122,6 +126,7 @@ def _entry(
     fields = []
     for name, parse in parsers.items():
         text = cells[places[name]] if name in places else ""
+        text = text if name == "patient" else normalize("NFKC", text)
         try:
             fields.append(None if text.lower() in _MISSING else parse(text))
         except (ValueError, OverflowError) as error:
