@@ -13,7 +13,7 @@ from pydicom.sr.coding import Code
 from renal import api
 from renal_core.errors import GeometryError, LabelError, UnreadableError
 from renal_core.formats.ct_series import ct_series
-from renal_core.formats.dicom_origin import Origin
+from renal_core.formats.dicom_origin import Origin, dataset_of
 from renal_core.formats.label_files import read_label
 from renal_core.formats.provenance import Provenance
 from renal_core.formats.seg_writer import segmentation
@@ -24,7 +24,6 @@ from renal_core.volume import Volume
 from tests.support.dicom import (
     KIDNEY,
     foreign_seg,
-    item,
     multi_frame,
     small_case,
     violations,
@@ -137,7 +136,7 @@ def test_a_source_with_blanked_attributes_and_a_broken_code(tmp_path):
         "StudyTime": "",
         "SliceThickness": None,
     }
-    odd |= {"FrameOfReferenceUID": "", "ProcedureCodeSequence": [item(CodeMeaning="CT")]}
+    odd |= {"FrameOfReferenceUID": "", "ProcedureCodeSequence": [dataset_of(CodeMeaning="CT")]}
     datasets = ct_series(SCAN, "Åsa <b>x</b>", **odd)
     for dataset in datasets:
         del dataset.AccessionNumber, dataset.StudyID, dataset.ReferringPhysicianName

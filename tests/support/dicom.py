@@ -8,10 +8,10 @@ import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
-from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import EnhancedCTImageStorage, generate_uid
 
+from renal_core.formats.dicom_origin import dataset_of
 from renal_core.phantom import Phantom
 
 KIDNEY = Code("64033007", "SCT", "Kidney")
@@ -38,12 +38,6 @@ def same_series(datasets):
     return {name: datasets[0].get(name) for name in names}
 
 
-def item(**attributes):
-    dataset = Dataset()
-    dataset.update(attributes)
-    return dataset
-
-
 def foreign_seg(sources, masks, *, algorithm="MANUAL", kind="BINARY", **options):
     """A SEG by highdicom alone. ``masks`` maps a label, or (label, code), to a mask."""
     segments = []
@@ -64,17 +58,17 @@ def multi_frame(datasets):
     merged.SOPClassUID = merged.file_meta.MediaStorageSOPClassUID = EnhancedCTImageStorage
 
     def moved(*names):
-        return [item(**{name: merged.pop(name).value for name in names})]
+        return [dataset_of(**{name: merged.pop(name).value for name in names})]
 
     merged.SharedFunctionalGroupsSequence = [
-        item(
+        dataset_of(
             PlaneOrientationSequence=moved("ImageOrientationPatient"),
             PixelMeasuresSequence=moved("PixelSpacing", "SliceThickness"),
             PixelValueTransformationSequence=moved("RescaleSlope", "RescaleIntercept"),
         )
     ]
     merged.PerFrameFunctionalGroupsSequence = [
-        item(PlanePositionSequence=[item(ImagePositionPatient=x.ImagePositionPatient)])
+        dataset_of(PlanePositionSequence=[dataset_of(ImagePositionPatient=x.ImagePositionPatient)])
         for x in datasets
     ]
     del merged.ImagePositionPatient

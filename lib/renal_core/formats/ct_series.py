@@ -8,7 +8,7 @@ import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from renal_core.formats.dicom_origin import decimals
+from renal_core.formats.dicom_origin import dataset_of, decimals
 from renal_core.volume import LPS_TO_RAS, Array, Volume
 
 _INTERCEPT = -1024
@@ -30,7 +30,7 @@ def ct_series(volume: Volume, patient_id: str = "phantom", **attributes: Any) ->
         dataset.SOPInstanceUID = generate_uid(None)
         dataset.InstanceNumber = index + 1
         dataset.ImagePositionPatient = decimals(affine[:3, 3] + index * affine[:3, 2])
-        dataset.update(shared)
+        dataset.update(dataset_of(**shared))
         dataset.add_new("PixelData", "OW", (plane - _INTERCEPT).astype("<i2").tobytes())
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian

@@ -7,8 +7,8 @@ code item still gives valid objects.
 from __future__ import annotations
 
 import uuid
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 from pydicom import config, uid
 from pydicom.datadict import dictionary_VR
@@ -64,23 +64,29 @@ class Origin:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Origin:
-        return cls(**fields | {"slices": [Slice(*item) for item in fields["slices"]]})
+        return replace(cls(**fields), slices=[Slice(*item) for item in fields["slices"]])
 
     def stand_in(self) -> Dataset:
         """The header of the first slice, for highdicom to copy from.
 
         People's names are left out, since highdicom logs those that it finds odd.
         """
-        first, dataset = self.slices[0], Dataset()
+        first, dataset = self.slices[0], dataset_of(**self.attributes | dict.fromkeys(NAMES, ""))
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        dataset.update(self.attributes | dict.fromkeys(NAMES, ""))
         dataset.SOPClassUID, dataset.SOPInstanceUID = first.sop_class, first.sop_instance
         dataset.Columns, dataset.Rows = self.columns, self.rows
         dataset.ImagePositionPatient = decimals(first.position)
         dataset.ImageOrientationPatient = decimals(self.orientation)
         dataset.PixelSpacing = decimals(self.pixel_mm)
         return dataset
+
+
+def dataset_of(**attributes: Any) -> Dataset:
+    """From DICOM keywords."""
+    dataset: Any = Dataset()
+    dataset.update(attributes)
+    return cast(Dataset, dataset)
 
 
 def derived_uid(*parts: object) -> str:

@@ -15,7 +15,7 @@ from pydicom.sr.coding import Code
 
 from renal_core.errors import GeometryError
 from renal_core.formats import dicom_codes as codes
-from renal_core.formats.dicom_origin import NAMES, Origin, Slice, decimals
+from renal_core.formats.dicom_origin import NAMES, Origin, Slice, dataset_of, decimals
 from renal_core.formats.provenance import Provenance
 from renal_core.formats.seg_reader import MANUFACTURER
 from renal_core.labels import EITHER_KIDNEY
@@ -86,7 +86,7 @@ def stamp(dataset: Dataset, origin: Origin, made: Provenance) -> None:
     """Put in people's names, and date an object by its label and not by when it was built."""
     when = datetime.fromtimestamp(made.time).astimezone()
     dataset.SpecificCharacterSet = "ISO_IR 192"
-    dataset.update({name: origin.attributes[name] for name in NAMES})
+    dataset.update(dataset_of(**{name: origin.attributes[name] for name in NAMES}))
     dataset.ContentDate = dataset.SeriesDate = when.strftime("%Y%m%d")
     dataset.ContentTime = dataset.SeriesTime = when.strftime("%H%M%S.%f")
     dataset.TimezoneOffsetFromUTC = when.strftime("%z")
@@ -149,10 +149,10 @@ def _put_frames(seg: Any, numbered: Array, count: int, origin: Origin) -> None:
     ranks = {at: rank for rank, at in enumerate(sorted({at for _, at in frames}), start=1)}
     of_slice = {at: _slice_groups(origin.slices[at], derivation) for at in ranks}
     seg.PerFrameFunctionalGroupsSequence = [
-        _item(
+        dataset_of(
             **of_slice[at],
-            FrameContentSequence=[_item(DimensionIndexValues=[number, ranks[at]])],
-            SegmentIdentificationSequence=[_item(ReferencedSegmentNumber=number)],
+            FrameContentSequence=[dataset_of(DimensionIndexValues=[number, ranks[at]])],
+            SegmentIdentificationSequence=[dataset_of(ReferencedSegmentNumber=number)],
         )
         for number, at in frames
     ]
@@ -191,9 +191,9 @@ def _slice_groups(source: Slice, derivation: Any) -> dict[str, Any]:
     codes_of_derivation = derivation.DerivationCodeSequence
     return {
         "DerivationImageSequence": [
-            _item(DerivationCodeSequence=codes_of_derivation, SourceImageSequence=[image])
+            dataset_of(DerivationCodeSequence=codes_of_derivation, SourceImageSequence=[image])
         ],
-        "PlanePositionSequence": [_item(ImagePositionPatient=decimals(source.position))],
+        "PlanePositionSequence": [dataset_of(ImagePositionPatient=decimals(source.position))],
     }
 
 
@@ -204,12 +204,6 @@ def _refer_to(seg: Any, origin: Origin) -> None:
 
 
 def _reference(source: Slice) -> Dataset:
-    return _item(
+    return dataset_of(
         ReferencedSOPClassUID=source.sop_class, ReferencedSOPInstanceUID=source.sop_instance
     )
-
-
-def _item(**attributes: Any) -> Dataset:
-    item = Dataset()
-    item.update(attributes)
-    return item

@@ -138,7 +138,8 @@ def _described(name: str, part: Part, figures: dict[str, Any], made: Provenance)
 def _observer(made: Provenance) -> dict[str, Any]:
     if made.model_version:
         device = sr.DeviceObserverIdentifyingAttributes(made.uid("device"), made.person_name)
-        kind = Code("121007", "DCM", "Device")
+        kind = sr.CodedConcept("121007", "DCM", "Device")
         return {"observer_device_context": sr.ObserverContext(kind, device)}
     person = sr.PersonObserverIdentifyingAttributes(f"{made.person_name}^")
-    return {"observer_person_context": sr.ObserverContext(Code("121006", "DCM", "Person"), person)}
+    kind = sr.CodedConcept("121006", "DCM", "Person")
+    return {"observer_person_context": sr.ObserverContext(kind, person)}
