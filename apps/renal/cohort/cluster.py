@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ def on_ray(address: str, recipe: Recipe) -> Iterator[tuple[Worker, int]]:
     except ImportError as error:
         raise RenalError("--ray needs Ray: pip install 'renal[ray]'") from error
     try:
-        ray.init(address, log_to_driver=False, logging_level="error")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UnavailableError(f"cannot join the Ray cluster at {address}: {error}") from error
     try:

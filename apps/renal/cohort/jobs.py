@@ -50,7 +50,8 @@ def folder_jobs(folder: Path) -> list[Job]:
     """Volume files and DICOM series at any depth, except in folders called ``labels``."""
     if not folder.is_dir():
         raise NotFoundError(f"the folder {folder} does not exist")
-    volumes, facts = [], {}
+    volumes = []
+    facts: dict[str, dict[str, str]] = {}
     series: dict[str, list[str]] = defaultdict(list)
     for path in files_below(folder):
         name = path.relative_to(folder)

@@ -39,7 +39,8 @@ class Run:
     def through(
         self, jobs: Sequence[Job], worker: Worker, at_once: int, done: Callable[[], object]
     ) -> None:
-        usual, suspects = [], []
+        usual: list[Job] = []
+        suspects: list[Job] = []
         for job in jobs:
             (suspects if self.journal.starts(job) >= _SUSPECT_STARTS else usual).append(job)
         for group, threads in ((usual, at_once), (suspects, 1)):

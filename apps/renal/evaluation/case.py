@@ -40,7 +40,7 @@ def compare(predicted: Volume, reference: Volume, *, lesions: bool = True) -> di
     anatomies = [anatomy_of(label) for label in labels]
     regions = [name for name, (lowest, *_) in REGIONS.items() if lesions or lowest < Ct.tumor]
     return {
-        "regions": {name: region_scores(*labels, *REGIONS[name]) for name in regions},
+        "regions": {name: region_scores(labels[0], labels[1], *REGIONS[name]) for name in regions},
         "detection": list(_detection(*anatomies, grid=labels[0])),
         "predicted": describe(anatomies[0]),
         "reference": describe(anatomies[1]),

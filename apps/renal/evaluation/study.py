@@ -32,7 +32,8 @@ def evaluate(
     track: Callable[[list[str]], Iterable[str]] = iter,
 ) -> dict[str, Any]:
     lesions = predicted.has_lesions and reference.has_lesions
-    cases, failed = [], []
+    cases: list[Case] = []
+    failed = []
     for name in track(sorted(predicted.readers.keys() & reference.readers.keys())):
         try:
             with naming("predicted"):

@@ -70,7 +70,9 @@ def calendar_date(text: str, day_first: bool | None) -> date:
     if match := _YEAR_FIRST.match(text):
         return date(int(match[1]), int(match[2]), int(match[3]))
     # A part that the text leaves out would come from the default, so two defaults must agree.
-    found = {parser.parse(text, default=datetime(n, n, n), ignoretz=True).date() for n in (1, 3)}
+    found: set[date] = {
+        parser.parse(text, default=datetime(n, n, n), ignoretz=True).date() for n in (1, 3)
+    }
     if len(found) > 1 or not re.search("[a-z]{3}", text.lower()):
         raise ValueError("a date needs its year, month and day, as in 2024-03-25")
     return found.pop()

@@ -74,7 +74,11 @@ class Picture:
     def drawn(self) -> list[tuple[str, Array, Array]]:
         """The text and the two ends of each line that lies in the picture."""
         return [
-            (f"{x.length_mm:.0f} mm", *self.view.to_pixels(np.array([x.start_mm, x.end_mm])))
+            (
+                f"{x.length_mm:.0f} mm",
+                self.view.to_pixels(x.start_mm),
+                self.view.to_pixels(x.end_mm),
+            )
             for x in (line.segment for line in self.lines)
             if abs(x.direction @ self.view.axes[2]) < _IN_PLANE
         ]

@@ -71,7 +71,7 @@ def _padded_overlap(tumor: Lesion, kidney: Kidney, reach: Array) -> Volume | Non
 
 
 def _ball(grid: Volume, reach: Array, radius_mm: float) -> Array:
-    offsets = np.moveaxis(np.indices(2 * reach + 1), 0, -1) - reach
+    offsets = np.moveaxis(np.indices(tuple(2 * reach + 1)), 0, -1) - reach
     return np.asarray(np.linalg.norm(offsets @ grid.affine[:3, :3].T, axis=-1) <= radius_mm)
 
 
