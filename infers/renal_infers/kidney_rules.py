@@ -12,11 +12,17 @@ from renal_core.volume import Array, Box, Volume, grow_box
 _FOUND_ABOVE = 0.4
 _SURE_PARENCHYMA = 0.7
 _MIN_FOUND_ML = 0.2
-_MAX_FINDINGS = 5
+_MAX_FINDINGS = 4
+_THIRD_SHARE = 0.25
+_LONE_TUMOR_ML = 30.0
 
 #: The smallest thing that counts as a kidney, unless the scan cuts it off.
 _MIN_KIDNEY_ML = 3.0
 _MIN_CUT_KIDNEY_ML = 0.3
+
+#: A kidney needs this mean probability, and this share of it within the finder's mask.
+_SURE_KIDNEY = 0.8
+_AGREED_SHARE = 0.3
 
 _MIN_LESION_ML = 0.05
 _MIN_TUMOR_ML = 0.3
@@ -38,25 +44,37 @@ def findings(probability: Array, grid: Volume) -> list[Piece]:
         for piece in pieces(grid.with_array(organ > _FOUND_ABOVE))
     ]
     found.sort(key=lambda item: -item[0])
-    return [piece for sure_ml, piece in found[:_MAX_FINDINGS] if sure_ml >= _MIN_FOUND_ML]
+    kidneys = [item for item in found[:_MAX_FINDINGS] if item[0] >= _MIN_FOUND_ML]
+    if len(kidneys) != 1:
+        # Patients have two kidneys, so anything further must be a fair match for the second.
+        return [piece for sure_ml, piece in kidneys if sure_ml >= _THIRD_SHARE * kidneys[1][0]]
+    # A large tumour level with the only kidney may be all that shows of the other.
+    levels = found[0][1].box[0]
+    return [found[0][1]] + [
+        piece
+        for _, piece in found[1:]
+        if piece.volume_ml >= _LONE_TUMOR_ML
+        and max(piece.box[0].start, levels.start) < min(piece.box[0].stop, levels.stop)
+        and organ[piece.box][piece.mask.array].mean() > _SURE_PARENCHYMA
+    ][:1]
 
 
-def decide(probability: Array, grid: Volume, seeds_mm: Array, at_edge: tuple[bool, bool]) -> Array:
+def decide(probability: Array, grid: Volume, found: Array, at_edge: tuple[bool, bool]) -> Array:
     """Edit the probabilities so that each piece is kept, dropped or named as a whole.
 
-    ``seeds_mm`` are the finder's points, and ``at_edge`` says whether the first and the last
-    slice are the scan's own.
+    ``found`` is the finder's mask, and ``at_edge`` says whether the first and the last slice are
+    the scan's own.
     """
     decided = probability.copy()
-    seeds = np.rint(grid.to_indices(seeds_mm)).astype(int)
-    seeded = np.zeros(grid.shape, bool)
-    seeded[tuple(seeds[((seeds >= 0) & (seeds < grid.shape)).all(axis=1)].T)] = True
     for piece in pieces(grid.with_array(decided[0] > 0.5)):
-        levels = piece.box[0]
+        levels, own = piece.box[0], piece.mask.array
         cut = (at_edge[0] and levels.start == 0) or (at_edge[1] and levels.stop == grid.shape[0])
-        large = piece.volume_ml >= (_MIN_CUT_KIDNEY_ML if cut else _MIN_KIDNEY_ML)
-        if not (large and seeded[piece.box][piece.mask.array].any()):
-            decided[0][piece.box][piece.mask.array] = 0
+        if (
+            piece.volume_ml < (_MIN_CUT_KIDNEY_ML if cut else _MIN_KIDNEY_ML)
+            or found[piece.box][own].mean() < _AGREED_SHARE
+            or decided[0][piece.box][own].mean() < _SURE_KIDNEY
+        ):
+            decided[0][piece.box][own] = 0
     decide_lesions(decided, grid)
     return decided
 

@@ -10,6 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from renal_core.errors import TooLargeError
+from renal_core.masks import Piece, dilate
 from renal_core.models import Stage
 from renal_core.resample import Lattice, resample
 from renal_core.sides import assign_sides
@@ -22,9 +23,10 @@ from renal_infers.stage import probabilities
 
 MAX_EXTENT_MM = 2500.0
 
-_MARGIN_MM = np.array([9.0, 10.0, 10.0])
-_GROWTH_MM = 24.0
-_MAX_GROWTHS = 3
+_MARGIN_MM = 12.0
+
+#: In steps of the finder's grid, how far the segmenter may go beyond a finding.
+_LEEWAY = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Crop:
     lattice: Lattice
     image: Volume
     probability: Array
-    """(regions, ...) as the network gave it."""
+    """(regions, ...) as the networks gave it."""
     decided: Array
     """The same after the anatomical rules."""
 
@@ -66,12 +68,11 @@ class Segmenter:
         check_modality(scan, self.model)
         _check_extent(scan)
         view = scan.canonical()
-        crops = self._segment_around(view, self._find(view))
+        crops = self._crops(view)
         label = scan.with_array(np.zeros(scan.shape, np.uint8, order="F"))
         for crop in crops:
-            label.canonical().array[crop.box] = kidney_rules.paint(
-                crop.decided, crop.lattice, crop.box
-            )
+            painted = kidney_rules.paint(crop.decided, crop.lattice, crop.box)
+            label.canonical().array[crop.box] = painted
         assign_sides(label, scan=scan)
         return Segmentation(scan, label, crops)
 
@@ -94,47 +95,46 @@ class Segmenter:
         image = resample(view.array, lattice, window=self.model.window)
         return lattice, Volume(image, lattice.affine(view))
 
-    def _find(self, view: Volume) -> list[Array]:
-        """Points, in mm, of each piece that may be a kidney."""
+    def _crops(self, view: Volume) -> list[Crop]:
+        coarse = self._body(view)
+        if coarse is None:
+            return []
+        findings = kidney_rules.findings(self.predict(self.model.finder, coarse.array), coarse)
+        found = np.zeros(coarse.shape, bool)
+        for piece in findings:
+            found[piece.box] |= piece.mask.array
+        near = found
+        for _ in range(_LEEWAY):
+            near = dilate(near)
+        guides = coarse.with_array(found), coarse.with_array(near)
+        boxes = _merged([_box_around(view, piece) for piece in findings])
+        return [self._segment(view, box, *guides) for box in boxes]
+
+    def _body(self, view: Volume) -> Volume | None:
+        """The patient on the finder's grid. Leaving out the air saves work, and its influence."""
         stage, (low, high) = self.model.finder, self.model.window
         spacing = np.array(stage.spacing_mm)
-        # Cropping to the body saves work, and makes air around it irrelevant.
         glance = np.maximum(2 * spacing // view.spacing_mm, 1).astype(int)
-        found = bounding_box(
-            view.array[:: glance[0], :: glance[1], :: glance[2]] > low + (high - low) / 5
-        )
+        sparse = view.array[tuple(slice(None, None, by) for by in glance)]
+        found = bounding_box(sparse > low + (high - low) / 5)
         if found is None:
-            return []
+            return None
         exact = tuple(slice(p.start * by, p.stop * by) for p, by in zip(found, glance, strict=True))
         body = view.crop(grow_box(exact, glance, view.shape))
         # Two samples for each coarse voxel and axis are enough to average noise away.
         skip = np.maximum(spacing / 2 // view.spacing_mm, 1).astype(int)
         body = body.crop(tuple(slice(None, None, by) for by in skip))
-        _, image = self.sample(body, tuple(slice(0, size) for size in body.shape), stage)
-        return [p.points_mm for p in kidney_rules.findings(self.predict(stage, image.array), image)]
+        return self.sample(body, tuple(slice(0, size) for size in body.shape), stage)[1]
 
-    def _segment_around(self, view: Volume, findings: list[Array]) -> list[Crop]:
-        """Segment around each finding, and again in a wider box where the result is cut off."""
-        if not findings:
-            return []
-        seeds_mm = np.concatenate(findings)
-        boxes = [_box_around(view, points) for points in findings]
-        crops: list[Crop] = []
-        for _ in range(_MAX_GROWTHS + 1):
-            crops = [
-                next((crop for crop in crops if crop.box == box), None)
-                or self._segment(view, box, seeds_mm)
-                for box in _merged(boxes)
-            ]
-            boxes = [_uncut(crop, view) for crop in crops]
-        return crops
-
-    def _segment(self, view: Volume, box: Box, seeds_mm: Array) -> Crop:
+    def _segment(self, view: Volume, box: Box, found: Volume, near: Volume) -> Crop:
         stage = self.model.segmenter
         lattice, image = self.sample(view, box, stage)
-        probability = self.predict(stage, image.array)
+        origin = found.to_indices(image.affine[:3, 3])
+        coarse = Lattice(origin, image.spacing_mm / found.spacing_mm, image.shape)
+        # The finder sees the whole body, and knows better what is spleen, liver or bowel.
+        probability = self.predict(stage, image.array) * resample(near.array, coarse)
         at_edge = box[0].start == 0, box[0].stop == view.shape[0]
-        decided = kidney_rules.decide(probability, image, seeds_mm, at_edge)
+        decided = kidney_rules.decide(probability, image, resample(found.array, coarse), at_edge)
         return Crop(box, lattice, image, probability, decided)
 
 
@@ -147,9 +147,10 @@ def _check_extent(scan: Volume) -> None:
         )
 
 
-def _box_around(view: Volume, points_mm: Array) -> Box:
-    indices = np.rint(view.to_indices(points_mm)).astype(int).clip(0, np.array(view.shape) - 1)
-    box = tuple(map(slice, indices.min(axis=0).tolist(), (indices.max(axis=0) + 1).tolist()))
+def _box_around(view: Volume, piece: Piece) -> Box:
+    ends = view.to_indices(piece.mask.to_mm(np.outer((0, 1), np.array(piece.mask.shape) - 1)))
+    first, last = np.rint(ends).astype(int).clip(0, np.array(view.shape) - 1).tolist()
+    box = tuple(slice(start, stop + 1) for start, stop in zip(first, last, strict=True))
     return grow_box(box, _MARGIN_MM / view.spacing_mm, view.shape)
 
 
@@ -161,20 +162,3 @@ def _merged(boxes: list[Box]) -> list[Box]:
             union = tuple(slice(min(p.start, q.start), max(p.stop, q.stop)) for p, q in pairs)
             return _merged([union, *(box for box in boxes if box not in (a, b))])
     return boxes
-
-
-def _uncut(crop: Crop, view: Volume) -> Box:
-    """The crop's box, widened on each face that its result reaches."""
-    filled = bounding_box(crop.decided[0] > 0.5)
-    if filled is None:
-        return crop.box
-    wider = grow_box(crop.box, _GROWTH_MM / view.spacing_mm, view.shape)
-    return tuple(
-        slice(
-            wide.start if origin + (used.start - 0.6) * step < part.start else part.start,
-            wide.stop if origin + (used.stop - 0.4) * step > part.stop - 1 else part.stop,
-        )
-        for part, wide, used, origin, step in zip(
-            crop.box, wider, filled, crop.lattice.origin, crop.lattice.step, strict=True
-        )
-    )

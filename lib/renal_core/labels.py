@@ -21,6 +21,14 @@ class Ct(IntEnum):
     cyst = 4
 
 
+#: From Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS: dict[Ct, tuple[int, int, int]] = {
+    Ct.kidney_right: (86, 180, 233),
+    Ct.kidney_left: (0, 190, 140),
+    Ct.tumor: (240, 100, 20),
+    Ct.cyst: (204, 121, 167),
+}
+
 BACKGROUND = "background"
 
 #: A kidney whose side is still to be found from the anatomy.

@@ -27,7 +27,9 @@ class Network(nn.Module):
                 bias=layer.head,
             )  # fmt: skip
             if not layer.head:
-                self.norms[layer.name] = nn.BatchNorm2d(layer.outputs, eps=BATCH_NORM_EPSILON)
+                self.norms[layer.name] = nn.BatchNorm2d(
+                    layer.outputs, BATCH_NORM_EPSILON, momentum=0.03
+                )
         nn.init.constant_(self.convs["head"].get_parameter("bias"), _BACKGROUND_LOGIT)
         self.to(memory_format=torch.channels_last)
 

@@ -23,6 +23,7 @@ KIDNEY_OR_CYST = 255
 _PARENCHYMA = (Ct.kidney_right, Ct.kidney_left)
 _LESIONS = (Ct.tumor, Ct.cyst)
 _SOLID_MM = 30.0
+_STRAY_MM = 20.0
 _ON_KIDNEY, _ON_LESION, _IN_BODY = range(3)
 _FAT_HU = -95.0
 
@@ -43,7 +44,7 @@ class Mixture:
 MIXTURES = {
     "finder": Mixture((0.3, 0.15, 0.55), lesion_pasted=0, kidney_pasted=0.04, kidneys_removed=0.05),
     "segmenter": Mixture(
-        (0.5, 0.34, 0.16), lesion_pasted=0.4, kidney_pasted=0.08, kidneys_removed=0
+        (0.56, 0.33, 0.11), lesion_pasted=0.4, kidney_pasted=0.08, kidneys_removed=0
     ),
 }
 
@@ -87,6 +88,12 @@ class CtPatches:
         places = np.searchsorted(np.cumsum(self.mixture.places[:-1]), draws)
         cases = np.array([rng.choice(self.chances.shape[1], p=self.chances[p]) for p in places])
         anchors = self.centres[cases, places, rng.integers(CENTRES, size=count)]
+        luck = rng.random(count)
+        lesion = (places == _ON_KIDNEY) & (luck < self.mixture.lesion_pasted)
+        # The others stray along the body, to see the poles and what lies just beyond them.
+        stray = rng.normal(0, _STRAY_MM, count) * ((places == _ON_KIDNEY) & ~lesion)
+        levels = anchors[:, 0] + stray / pool.spacings[cases, 0]
+        anchors[:, 0] = np.rint(levels).clip(0, pool.shapes[cases, 0] - 1)
         # The anchor lands off-centre, so that position in the patch tells the network nothing.
         extent_mm = np.array(shape) * pool.stage.spacing_mm
         anchor_mm = rng.uniform(-1, 1, (count, 3)) * extent_mm * (0.12, 0.27, 0.27)
@@ -100,8 +107,6 @@ class CtPatches:
         patches = pool.cut(cases, anchors, poses, offsets)
 
         self._remove_kidneys(patches, rng.random(count) < self.mixture.kidneys_removed)
-        luck = rng.random(count)
-        lesion = (places == _ON_KIDNEY) & (luck < self.mixture.lesion_pasted)
         self._paste_lesions(patches, np.flatnonzero(lesion), cases, offsets)
         graft = np.flatnonzero((places == _IN_BODY) & (luck < self.mixture.kidney_pasted))
         if len(self.kidneys):

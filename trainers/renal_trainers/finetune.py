@@ -53,7 +53,7 @@ def fine_tune(run: RunFolder, device: torch.device, rank: int = 0) -> None:
         train(
             network,
             CtPatches(cases, model, stage, device, rng),
-            Schedule(batch, patch, _LEARNING_RATE, steps=plan.steps, keep_statistics=True),
+            Schedule(batch, patch, _LEARNING_RATE, steps=plan.steps, settle_at=0),
             checkpoint=run.path / f"{stage.name}.checkpoint",
             report=partial(_report, run, stage.name, span),
         )

@@ -42,8 +42,9 @@ class Schedule:
     steps: float = math.inf
     seconds: float = math.inf
     weight_decay: float = 0.05
-    keep_statistics: bool = False
-    """Leave batch normalisation as it is, as small batches of a few patients require."""
+    settle_at: float = 1.0
+    """The share of the run after which batch normalisation is fixed, as it is in use. A network
+    otherwise leans on the statistics of its small batches."""
     compiled: bool = False
     """Compile the network first, which takes a minute and pays off in long runs on a GPU."""
 
@@ -70,7 +71,7 @@ def train(
     Under torchrun the processes share gradients, and the budget must be in steps.
     """
     device = source.pool.device
-    network.to(device).train(not schedule.keep_statistics)
+    network.to(device)
     optimizer = Optimizer(network, schedule.weight_decay)
     progress = Progress(0, 0.0, 0.0, math.nan)
     if checkpoint and checkpoint.exists():
@@ -82,7 +83,8 @@ def train(
     losses: list[Tensor] = []
     clock = None
     while done < 1:
-        inputs, target, known = _batch(network, source, schedule)
+        inputs, target, known = _batch(network.eval(), source, schedule)
+        network.train(done < schedule.settle_at)
         loss = region_loss(_logits(run, inputs), target, known)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -116,8 +118,7 @@ def _batch(network: Network, source: PatchSource, schedule: Schedule) -> tuple[T
     if design.hints:
         inputs = torch.cat([inputs, torch.zeros_like(target)], dim=-1)
         clicked = slice(0, max(round(schedule.batch / 5), 1))
-        probability = _logits(network.eval(), inputs[clicked]).sigmoid()
-        network.train(not schedule.keep_statistics)
+        probability = _logits(network, inputs[clicked]).sigmoid()
         inputs[clicked, ..., -design.outputs :] = simulated_hints(
             probability, target[clicked], known[clicked], source.pool.offsets_mm(schedule.patch)
         )

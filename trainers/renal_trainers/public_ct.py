@@ -18,7 +18,7 @@ from renal_trainers.cases import Example
 from renal_trainers.ct_patches import KIDNEY_OR_CYST
 
 #: Each whole scan is drawn as often as this many slabs: they hold the healthy anatomy.
-_WHOLE_SCAN_WEIGHT = 3.0
+_WHOLE_SCAN_WEIGHT = 5.0
 
 #: Kidney darker than this is unenhanced: a plain scan as a whole, or a cyst in places.
 _UNENHANCED_HU = 45.0

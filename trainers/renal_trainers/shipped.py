@@ -22,7 +22,7 @@ _RECIPES = {
     ("finder", "cuda"): Schedule(batch=48, patch=(8, 64, 64), learning_rate=4e-3),
     ("finder", "cpu"): Schedule(batch=10, patch=(3, 48, 48), learning_rate=5e-3),
     ("segmenter", "cuda"): Schedule(batch=32, patch=(8, 112, 112), learning_rate=2e-3),
-    ("segmenter", "cpu"): Schedule(batch=7, patch=(3, 80, 80), learning_rate=3.5e-3),
+    ("segmenter", "cpu"): Schedule(batch=7, patch=(3, 80, 80), learning_rate=3.5e-3, settle_at=0.8),
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from renal_core.files import replacing
+from renal_core.labels import COLOURS, Ct
 from renal_core.masks import shell
 from renal_core.volume import Array
 from renal_infers.segmenter import Segmentation
@@ -16,7 +17,7 @@ from renal_scoring.uncertainty import doubt
 _PIXELS = 160
 
 #: Kidney, cyst and tumour; each later outline is drawn over the earlier.
-_COLOURS = ((70, 200, 120), (80, 170, 255), (255, 90, 80))
+_COLOURS = (COLOURS[Ct.kidney_left], COLOURS[Ct.cyst], COLOURS[Ct.tumor])
 
 
 def save_thumbnail(segmentation: Segmentation, window: tuple[float, float], path: Path) -> None:

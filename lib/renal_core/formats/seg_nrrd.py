@@ -5,15 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from renal_core.formats import itk
-from renal_core.labels import Ct
+from renal_core.labels import COLOURS, Ct
 from renal_core.volume import Volume
-
-_COLOURS = {
-    Ct.kidney_right: "0.34 0.71 0.91",
-    Ct.kidney_left: "0 0.62 0.45",
-    Ct.tumor: "0.84 0.37 0",
-    Ct.cyst: "0.94 0.89 0.26",
-}
 
 
 def write_seg_nrrd(label: Volume, path: Path) -> None:
@@ -27,7 +20,8 @@ def write_seg_nrrd(label: Volume, path: Path) -> None:
     ]
     for number, structure in enumerate(Ct):
         fields = {"ID": structure.name, "Name": structure.name, "LabelValue": structure.value}
-        fields |= {"Layer": 0, "Extent": extent, "Color": _COLOURS[structure]}
+        colour = " ".join(f"{part / 255:.3f}" for part in COLOURS[structure])
+        fields |= {"Layer": 0, "Extent": extent, "Color": colour}
         lines += [f"Segment{number}_{key}:={value}" for key, value in fields.items()]
     itk.write_nrrd(label, path)
     header, _, voxels = path.read_bytes().partition(b"\n\n")
