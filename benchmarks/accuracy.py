@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
+from renal_core.agreement.overlap import dice
 from renal_core.formats import nifti
 from renal_core.labels import Ct
 from renal_core.masks import pieces
@@ -14,11 +15,6 @@ from renal_core.weights import load_weights, shipped_path
 from renal_infers.segmenter import Segmenter
 from renal_scoring.uncertainty import uncertainty
 from renal_trainers.public_ct import is_validation
-
-
-def dice(a, b):
-    total = np.count_nonzero(a) + np.count_nonzero(b)
-    return 2 * np.count_nonzero(a & b) / total if total else 1.0
 
 
 def cases(data, name, validation):

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from benchmarks.accuracy import cases, dice, options
+from benchmarks.accuracy import cases, options
+from renal_core.agreement.overlap import dice
 from renal_core.labels import Ct
 from renal_infers.clicks import Click, correct
 

@@ -21,6 +21,8 @@ class Settings(BaseSettings):
     workspace: Path | None = None
     labels: Literal["renal", "kits", "btcv"] | None = None
     """The coding of a folder's existing labels, where nothing names their values."""
+    cache_gb: float = Field(20, gt=0)
+    """The bound on DICOM scans that are kept as NIfTI."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     scoring: bool = True
     """Whether unlabelled scans are drafted and ranked in the background."""

@@ -50,13 +50,14 @@ def findings(probability: Array, grid: Volume) -> list[Piece]:
         return [piece for sure_ml, piece in kidneys if sure_ml >= _THIRD_SHARE * kidneys[1][0]]
     # A large tumour level with the only kidney may be all that shows of the other.
     levels = found[0][1].box[0]
-    return [found[0][1]] + [
+    others = [
         piece
         for _, piece in found[1:]
         if piece.volume_ml >= _LONE_TUMOR_ML
         and max(piece.box[0].start, levels.start) < min(piece.box[0].stop, levels.stop)
         and organ[piece.box][piece.mask.array].mean() > _SURE_PARENCHYMA
-    ][:1]
+    ]
+    return [found[0][1], *others[:1]]
 
 
 def decide(probability: Array, grid: Volume, found: Array, at_edge: tuple[bool, bool]) -> Array:

@@ -18,7 +18,7 @@ DEFAULT_STRATEGY = "varied"
 _NEW_AT = 1.5
 
 #: Variety reorders only this many of the most uncertain cases.
-_SHORTLIST = 300
+SHORTLIST = 300
 
 
 def choose(
@@ -41,7 +41,7 @@ def choose(
         return rng.permutation(len(uncertainty))[:count].tolist()  # type: ignore[no-any-return]
     order = np.argsort(-uncertainty, kind="stable")
     if strategy == "varied":
-        short = order[: min(_SHORTLIST, np.isfinite(uncertainty).sum())]
+        short = order[: min(SHORTLIST, np.isfinite(uncertainty).sum())]
         short[:] = short[_varied(count, uncertainty[short], features[short], known)]
     return order[:count].tolist()  # type: ignore[no-any-return]
 
@@ -51,7 +51,7 @@ def _varied(count: int, uncertainty: Array, features: Array, known: Array) -> li
     squared = (features**2).sum(1)[:, None] + (known**2).sum(1) - 2 * features @ known.T
     nearest = squared.min(axis=1, initial=np.inf).clip(0)
     left = list(range(len(features)))
-    picked = []
+    picked: list[int] = []
     while left and len(picked) < count:
         worth = np.sqrt(uncertainty[left] + 1e-6) * (1.05 - np.exp(-nearest[left] / _NEW_AT**2))
         picked.append(left.pop(int(worth.argmax())))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from renal.api import load_segmenter
+from renal_core.agreement.overlap import dice
 from renal_core.errors import GeometryError
 from renal_core.labels import Ct
 from renal_infers.clicks import Click, correct
-from tests.support.volumes import dice
 
 
 def centre(mask):

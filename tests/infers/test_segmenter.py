@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import renal
+from renal_core.agreement.overlap import dice
 from renal_core.errors import ModalityError, TooLargeError
 from renal_core.formats.volumes import read_volume
 from renal_core.labels import Ct
 from renal_core.phantom import DEMO_PHANTOMS, Phantom
 from renal_core.volume import Volume
-from tests.support.volumes import dice, reordered
+from tests.support.volumes import reordered
 
 
 @pytest.fixture(scope="module")

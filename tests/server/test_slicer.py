@@ -263,7 +263,6 @@ def test_the_last_of_several_approvals_stays_approved(seats, server, case, tmp_p
     assert history(seats, server, case)[-1]["review"]["status"] == "approved"
 
 
-@pytest.mark.xfail(strict=True, reason="the listing does not yet sort by reviewer_order")
 @pytest.mark.parametrize("seats", ["no accounts"], indirect=True)
 def test_the_reviewer_selects_the_final_label_and_numbers_edits_on(seats, case, tmp_path):
     path, tags = tmp_path / "label.nii.gz", ["original", "final", "version_9", "version_10"]

@@ -23,7 +23,3 @@ def oblique_volumes(draw, dtype=np.int16):
     affine[:3, :3] = Rotation.random(random_state=rng).as_matrix() * rng.uniform(0.4, 5, 3)
     affine[:3, 3] = rng.uniform(-300, 300, 3)
     return Volume(rng.integers(0, 200, rng.integers(2, 9, 3)).astype(dtype), affine)
-
-
-def dice(a, b):
-    return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
+from renal_core.agreement.overlap import dice
 from renal_core.volume import Array
 
 #: One in this many new patients is kept for validation, starting with the second.
@@ -48,7 +47,7 @@ def compare(
         for name, value in labels.items()
     }
     return {
-        name: (bool(truth.any()), _dice(truth, old), _dice(truth, new))
+        name: (bool(truth.any()), dice(truth, old), dice(truth, new))
         for name, (truth, old, new) in masks.items()
         if truth.any() or old.any() or new.any()
     }
@@ -58,27 +57,22 @@ def judge(
     comparisons: Sequence[Comparison], *, patients: int, needed: int, taught: Collection[str]
 ) -> Verdict:
     """``taught`` names the classes that are common in training, which validation must hold."""
-    dice = {}
+    means = {}
     for name in dict.fromkeys(name for comparison in comparisons for name in comparison):
         _, live, candidate = zip(*(c[name] for c in comparisons if name in c), strict=True)
-        dice[name] = {"live": fmean(live), "candidate": fmean(candidate), "cases": len(live)}
+        means[name] = {"live": fmean(live), "candidate": fmean(candidate), "cases": len(live)}
     if patients < needed:
         return Verdict(
-            "waiting", f"validation has {patients} of the {needed} patients needed", dice
+            "waiting", f"validation has {patients} of the {needed} patients needed", means
         )
     worse = [
         f"{name} {scores['candidate']:.3f} against {scores['live']:.3f}"
-        for name, scores in dice.items()
+        for name, scores in means.items()
         if scores["candidate"] < scores["live"] - _SAME_DICE
     ]
     if worse:
-        return Verdict("rejected", f"worse than the live model: {', '.join(worse)}", dice)
+        return Verdict("rejected", f"worse than the live model: {', '.join(worse)}", means)
     seen = {name for c in comparisons for name, (present, _, _) in c.items() if present}
     if unseen := [name for name in taught if name not in seen]:
-        return Verdict("waiting", f"no validation case has a {' or a '.join(unseen)}", dice)
-    return Verdict("promoted", "no worse than the live model in any class", dice)
-
-
-def _dice(a: Array, b: Array) -> float:
-    total = np.count_nonzero(a) + np.count_nonzero(b)
-    return 2 * np.count_nonzero(a & b) / total if total else 1.0
+        return Verdict("waiting", f"no validation case has a {' or a '.join(unseen)}", means)
+    return Verdict("promoted", "no worse than the live model in any class", means)

@@ -46,15 +46,20 @@ class Drafts:
         )
         return result
 
-    def unscored(self, segmenter: Segmenter) -> list[str]:
-        """Unlabelled scans that this model has not scored: new ones, then the most uncertain."""
+    def unscored(self, segmenter: Segmenter) -> tuple[str | None, int]:
+        """The next unlabelled scan that this model has not scored, and how many there are.
+
+        New ones come first, and then the most uncertain.
+        """
         rows = self._rows(
-            f"SELECT id FROM scans LEFT JOIN scores ON scan = id WHERE present AND {HAS_MODEL}"
+            "SELECT id, count(*) OVER () FROM scans LEFT JOIN scores ON scan = id WHERE present"
+            f" AND {HAS_MODEL}"
             " AND (scores.fingerprint IS NOT scans.fingerprint OR model_version IS NOT ?)"
-            f" AND NOT {LABELLED} ORDER BY scan IS NOT NULL, uncertainty DESC, added DESC, id",
+            f" AND NOT {LABELLED} ORDER BY scan IS NOT NULL, uncertainty DESC, added DESC, id"
+            " LIMIT 1",
             segmenter.version,
         )
-        return [row[0] for row in rows]
+        return (rows[0][0], rows[0][1]) if rows else (None, 0)
 
     def score(self, scan: Scan, segmenter: Segmenter) -> None:
         """Like ``make``, but a scan that cannot be used is noted, and not tried again."""

@@ -145,7 +145,8 @@ class Retraining:
         sized = load_weights(self.model, self.run.start).model
         split = self._split([patient_of(scan) for scan, _ in finals.values()])
         validation = [key for key, (scan, _) in finals.items() if split[patient_of(scan)]]
-        training, skipped, classes = [], {}, Counter[int]()
+        training, classes = [], Counter[int]()
+        skipped: dict[str, str] = {}
         for key in sorted(finals.keys() - validation)[-MAX_TRAINING_SCANS:]:
             if stop.is_set():
                 break

@@ -12,7 +12,7 @@ from renal.store.datastore import LABELLED, Datastore
 from renal.store.records import Scan
 from renal_core.models import MODELS
 from renal_core.volume import Array
-from renal_scoring.strategies import choose
+from renal_scoring.strategies import SHORTLIST, choose
 from renal_scoring.variety import FEATURES
 
 #: Whether the row of ``scans`` may be one for which there is a model.
@@ -33,19 +33,22 @@ class Worklist:
     def ranked(self, strategy: str, count: int) -> list[str]:
         """The ids of the next cases that nobody holds."""
         self._rows("DELETE FROM leases WHERE expires < ?", time.time())
+        order = "random()" if strategy == "shuffle" else "uncertainty DESC, id"
         free = self._rows(
             "SELECT id, uncertainty, features FROM scans LEFT JOIN scores ON scan = id"
-            f" WHERE {_FREE} ORDER BY id"
+            f" WHERE {_FREE} ORDER BY {order} LIMIT ?",
+            max(count, SHORTLIST),
         )
-        known = self._rows(
-            "SELECT features FROM scores JOIN scans ON scan = id WHERE features IS NOT NULL"
+        # In one row: fetching thousands would wait for the interpreter's lock at each.
+        ((known,),) = self._rows(
+            "SELECT group_concat(hex(features), '') FROM scores JOIN scans ON scan = id WHERE features IS NOT NULL"
             f" AND ({LABELLED} OR id IN (SELECT scan FROM leases))"
         )
         picks = choose(
             strategy, count,
             uncertainty=np.array([row[1] for row in free], float),
             features=_features([row[2] for row in free]),
-            known=_features([row[0] for row in known]),
+            known=_features([bytes.fromhex(known)] if known else []),
             rng=np.random.default_rng(),
         )  # fmt: skip
         return [free[pick][0] for pick in picks]

@@ -69,8 +69,12 @@ def parse(kind: type[M], text: str) -> M:
 
 
 def save_upload(upload: UploadFile, folder: Path, stem: str = "upload") -> Path:
-    """Keep an uploaded volume under a name of ours. Only its suffix comes from the client."""
-    path = folder / (stem + volume_suffix(upload.filename))
+    """Keep an uploaded volume under a name of ours. Only its suffix comes from the client.
+
+    A ``label`` may also be a DICOM SEG.
+    """
+    is_seg = stem == "label" and (upload.filename or "").lower().endswith(".dcm")
+    path = folder / (stem + (".dcm" if is_seg else volume_suffix(upload.filename)))
     with path.open("wb") as file:
         shutil.copyfileobj(upload.file, file, 1 << 20)
     return path

@@ -119,18 +119,18 @@ class Site:
         while not stop.is_set():
             self.scans_at_once.wait_for_quiet(stop)
             segmenter = self.in_background(DEFAULT_MODEL, stop)
-            waiting = self.drafts.unscored(segmenter)
-            if not waiting:
+            waiting, _ = self.drafts.unscored(segmenter)
+            if waiting is None:
                 break
             with suppress(NotFoundError):
-                self.drafts.score(self.store.scan(waiting[0]), segmenter)
+                self.drafts.score(self.store.scan(waiting), segmenter)
                 scored += 1
         return {"scored": scored}
 
     def _score_if_due(self) -> None:
         if self.scoring_jobs.resting or self.store.problem:
             return
-        if self.drafts.unscored(self.segmenter(DEFAULT_MODEL)):
+        if self.drafts.unscored(self.segmenter(DEFAULT_MODEL))[1]:
             with suppress(BusyError):
                 self.score()
 

@@ -36,7 +36,10 @@ from renal_core.formats.label_files import onto_grid
 from renal_core.formats.volumes import read_volume, write_volume
 from renal_core.volume import Volume
 
-_ID = re.compile(r"[^\s./\\\x00-\x1f][^/\\\x00-\x1f]{0,150}")
+_ID = re.compile(r"[^\s./\\\x00-\x1f][^/\\\x00-\x1f]*")
+_MAX_ID_BYTES = 150
+#: Fields of a scan's info that Slicer relies on, so that no client may set them.
+_OWN_FIELDS = ("id", "name", "path", "strategy", "ts")
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 #: Scans being worked on stay in memory, so that clicks and saves need not read them again.
@@ -122,8 +125,8 @@ class Datastore:
         return image
 
     def add_scan(self, scan_id: str, file: Path, info: dict[str, Any]) -> Scan:
-        if not _ID.fullmatch(scan_id):
-            raise RenalError(f"{scan_id!r} cannot be an id: use up to 150 characters, no slashes")
+        if not _ID.fullmatch(scan_id) or len(scan_id.encode()) > _MAX_ID_BYTES:
+            raise RenalError(f"{scan_id!r} cannot be an id: use up to 150 bytes, and no slashes")
         read_volume(file)
         with self._polling:
             self._poll()
@@ -147,7 +150,7 @@ class Datastore:
             self._poll()
 
     def update_scan_info(self, scan: Scan, info: dict[str, Any]) -> None:
-        fields = json.dumps({k: v for k, v in info.items() if k not in ("name", "path", "id")})
+        fields = json.dumps({k: v for k, v in info.items() if k not in _OWN_FIELDS})
         self.workspace.rows(
             "UPDATE scans SET info = json_patch(info, ?) WHERE id = ?", fields, scan.id
         )

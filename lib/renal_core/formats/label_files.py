@@ -108,6 +108,9 @@ def _segment_names(fields: Mapping[str, str]) -> dict[int, dict[int, str]]:
     layers: dict[int, dict[int, str]] = {}
     for key, name in fields.items():
         if match := re.fullmatch(r"Segment(\d+)_Name", key):
-            layer = int(fields.get(f"Segment{match[1]}_Layer", match[1]))
-            layers.setdefault(layer, {})[int(fields.get(f"Segment{match[1]}_LabelValue", 1))] = name
+            layer = fields.get(f"Segment{match[1]}_Layer", match[1]).strip()
+            value = fields.get(f"Segment{match[1]}_LabelValue", "1").strip()
+            if not (layer.isdecimal() and value.isdecimal()):
+                raise LabelError(f"the layer and value of the segment {name!r} must be numbers")
+            layers.setdefault(int(layer), {})[int(value)] = name
     return layers

@@ -24,7 +24,7 @@ _MM_PER_UNIT = {"unknown": 1.0, "mm": 1.0, "meter": 1000.0, "micron": 0.001}
 def read(path: Path) -> Volume:
     try:
         return _read(path)
-    except (OSError, EOFError, ValueError, KeyError, IsalError, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, KeyError, IsalError, HeaderDataError) as error:  # type: ignore[misc]
         raise UnreadableError(f"not a readable NIfTI file: {error}") from error
 
 

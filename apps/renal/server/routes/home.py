@@ -38,7 +38,7 @@ def home(site: TheSite, user: Annotator, request: Request) -> HTMLResponse:
         admin=user.role >= Role.admin,
         archive=site.settings.is_archive,
         status=site.store.status(),
-        unscored=len(site.drafts.unscored(site.segmenter(DEFAULT_MODEL))),
+        unscored=site.drafts.unscored(site.segmenter(DEFAULT_MODEL))[1],
         cases=[_case(site, key) for key in site.worklist.ranked(DEFAULT_STRATEGY, _ROWS)],
         leases=site.worklist.leases()[:_ROWS],
         skips=site.worklist.skips()[:_ROWS],

@@ -46,7 +46,7 @@ def measure(
     with site.scans_at_once:
         if label:
             return api.measure(
-                save_upload(label, scratch), labels=asked.labels, margin_mm=asked.margin_mm
+                save_upload(label, scratch, "label"), labels=asked.labels, margin_mm=asked.margin_mm
             )
         scan = site.store.scan(image)
         tags = [stored.tag for stored in site.store.labels(scan)]

@@ -57,7 +57,13 @@ def save(
         require(user, Role.reviewer)
         check_reviewable(tag)
     with site.scans_at_once:
-        volume = uploaded_label(label, asked.label_info, site.store.read_scan(scan), scratch)
+        volume = uploaded_label(
+            label,
+            asked.label_info,
+            site.store.read_scan(scan),
+            scratch,
+            scan.info.get("SeriesInstanceUID"),
+        )
         figures = measure_ct(volume)
         saved = site.store.save_label(
             scan, volume, tag=tag, author=author(user, asked.client_id or _editor(asked)), info={}
@@ -73,11 +79,15 @@ def _editor(asked: SaveParams) -> str | None:
     return asked.review.approvedBy if asked.review else None
 
 
-def uploaded_label(upload: UploadFile, label_info: Any, scan: Volume, scratch: Path) -> Volume:
+def uploaded_label(
+    upload: UploadFile, label_info: Any, scan: Volume, scratch: Path, series_uid: str | None = None
+) -> Volume:
     """A label file, or as ``.bin`` the bare bytes of one in the scan's own voxel order."""
     names = names_from_label_info(label_info)
     if not (upload.filename or "").lower().endswith(".bin"):
-        return read_label(save_upload(upload, scratch, "label"), names, scan=scan)
+        return read_label(
+            save_upload(upload, scratch, "label"), names, scan=scan, series_uid=series_uid
+        )
     if upload.size not in (scan.array.size, 2 * scan.array.size):
         raise GeometryError(f"got {upload.size} bytes for a scan of {scan.array.size} voxels")
     voxels = np.frombuffer(

@@ -7,6 +7,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from pydantic import RootModel
 
 from renal.server.inputs import Admin, Annotator, Scratch, TheSite, parse, save_upload
+from renal.server.reviews import reviewer_order
 from renal.server.routes.labels import label_info
 from renal.store.records import FINAL
 from renal_core.formats.volumes import split_name
@@ -29,7 +30,7 @@ def contents(
         return JSONResponse(
             [{"image": x.scan, "label": x.scan, "version": x.version} for x in finals]
         )
-    labels = store.labels()
+    labels = sorted(store.labels(), key=reviewer_order)
     objects: dict[str, Any] = {
         scan.id: {"image": {"ext": split_name(scan.name)[1], "info": scan.info}, "labels": {}}
         for scan in store.scans()
