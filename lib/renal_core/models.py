@@ -57,14 +57,14 @@ CT_KIDNEY_TUMOR = Model(
         "finder",
         spacing_mm=(6.0, 4.0, 4.0),
         regions=(_KIDNEY_WITH_LESIONS, _LESIONS),
-        architecture=Architecture((8, 24, 40, 64), (0, 0, 1, 1), context=2, outputs=2),
+        architecture=Architecture((8, 24, 48, 80), (0, 0, 1, 1), context=2, outputs=2),
     ),
     segmenter=Stage(
         "segmenter",
-        spacing_mm=(3.0, 1.5, 1.5),
+        spacing_mm=(3.0, 1.3, 1.3),
         regions=(_KIDNEY_WITH_LESIONS, _LESIONS, frozenset({Ct.tumor})),
         architecture=Architecture(
-            (16, 24, 48, 72, 96), (0, 0, 1, 1, 1), context=2, outputs=3, hints=True
+            (16, 32, 64, 112, 160), (0, 1, 1, 1, 1), context=2, outputs=3, hints=True
         ),
     ),
 )

@@ -91,10 +91,10 @@ def test_batch_drafts_every_scan_and_names_the_one_that_failed(server, studies):
     assert server.http.post("/infer/measure?image=b").json()["label"]["tag"] == "original"
 
 
-def test_a_saved_label_is_measured_afterwards(client, server, abdomen, tmp_path):
+def test_a_saved_label_is_measured_afterwards(client, server, studies, abdomen, tmp_path):
     write_volume(abdomen[1], tmp_path / "label.nii.gz")
     saved = client.save_label("a", str(tmp_path / "label.nii.gz"))
-    truth = renal.measure(tmp_path / "label.nii.gz")
+    truth = renal.measure(tmp_path / "label.nii.gz", image=studies / "a.nii.gz")
     measured = server.http.post("/infer/measure?image=a").json()
     assert saved["measurements"]["kidneys"] == measured["kidneys"] == truth["kidneys"]
     assert measured["label"]["author"] == "reader"

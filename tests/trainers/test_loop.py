@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -33,7 +35,9 @@ def test_targets_follow_the_image_through_warps_mirrors_and_pasting(abdomen):
 def test_a_kidney_that_may_hold_cysts_teaches_nothing_about_cysts(abdomen):
     scan, label = abdomen
     unsure = label.with_array(np.where(label.array == Ct.kidney_right, KIDNEY_OR_CYST, 0))
-    batch = patches(scan, unsure, MODEL.segmenter)(24, (3, 64, 64))
+    source = patches(scan, unsure, MODEL.segmenter)
+    source.mixture = replace(source.mixture, kidney_pasted=0)
+    batch = source(24, (3, 64, 64))
     inside = (batch.target[..., 0] > 0.999) & (batch.known[..., 0] > 0.999)
     assert batch.known[inside].mean(0).tolist() == pytest.approx([1, 0, 1], abs=0.01)
 

@@ -12,16 +12,16 @@ import torch
 from renal_core.models import CT_KIDNEY_TUMOR
 from renal_core.torch_network import Network
 from renal_core.weights import save_weights
-from renal_trainers import public_ct
+from renal_trainers import generated_ct, public_ct
 from renal_trainers.cases import prepare
 from renal_trainers.ct_patches import CtPatches
 from renal_trainers.loop import Schedule, train
 
 #: A CPU learns more from many small steps than from a few large ones.
 _RECIPES = {
-    ("finder", "cuda"): Schedule(batch=48, patch=(8, 64, 64), learning_rate=4e-3),
-    ("finder", "cpu"): Schedule(batch=10, patch=(3, 48, 48), learning_rate=5e-3),
-    ("segmenter", "cuda"): Schedule(batch=32, patch=(8, 112, 112), learning_rate=2e-3),
+    ("finder", "cuda"): Schedule(batch=96, patch=(8, 64, 64), learning_rate=4e-3),
+    ("finder", "cpu"): Schedule(batch=10, patch=(3, 48, 48), learning_rate=5e-3, settle_at=0.9),
+    ("segmenter", "cuda"): Schedule(batch=48, patch=(8, 112, 112), learning_rate=2e-3),
     ("segmenter", "cpu"): Schedule(batch=7, patch=(3, 80, 80), learning_rate=3.5e-3, settle_at=0.8),
 }
 
@@ -42,7 +42,10 @@ def main(arguments: list[str] | None = None) -> None:
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(options.seed)
     rng = np.random.default_rng(options.seed)
-    examples = list(public_ct.examples(options.data, hold_out=options.hold_out))
+    examples = [
+        *public_ct.examples(options.data, hold_out=options.hold_out),
+        *generated_ct.examples(),
+    ]
     stages, notes = {}, {"scans": len(examples), "seed": options.seed}
     for stage in model.stages:
         schedule = _RECIPES[stage.name, device.type]

@@ -41,8 +41,8 @@ class Worklist:
         )
         # In one row: fetching thousands would wait for the interpreter's lock at each.
         ((known,),) = self._rows(
-            "SELECT group_concat(hex(features), '') FROM scores JOIN scans ON scan = id WHERE features IS NOT NULL"
-            f" AND ({LABELLED} OR id IN (SELECT scan FROM leases))"
+            "SELECT group_concat(hex(features), '') FROM scores JOIN scans ON scan = id"
+            f" WHERE ({LABELLED} OR id IN (SELECT scan FROM leases))"
         )
         picks = choose(
             strategy, count,

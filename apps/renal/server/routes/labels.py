@@ -64,7 +64,7 @@ def save(
             scratch,
             scan.info.get("SeriesInstanceUID"),
         )
-        figures = measure_ct(volume)
+        figures = measure_ct(volume, site.store.read_scan(scan))
         saved = site.store.save_label(
             scan, volume, tag=tag, author=author(user, asked.client_id or _editor(asked)), info={}
         )
