@@ -7,7 +7,6 @@ test and validation patients. It needs a GPU, which the runs share.
 """
 
 import argparse
-import json
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from multiprocessing import get_context
@@ -15,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
+from scipy import stats
 
 from renal_core.formats import nifti
 from renal_core.labels import Ct
@@ -117,13 +118,26 @@ def campaign(data, start, order, seed, steps):
     return curve
 
 
+def plot(curves, path):
+    """The mean over seeds, with its 95 % interval."""
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes, labels = figure.subplots(), np.array([0, *LABELS])
+    for number, (order, runs) in enumerate(curves.items()):
+        mean, half = np.mean(runs, axis=0), stats.sem(runs) * stats.t.ppf(0.975, len(runs) - 1)
+        axes.errorbar(labels + 0.5 * number - 0.75, mean, half, marker="o", capsize=2, label=order)
+        print(f"{order:12}", *(f"{m:.2f} ± {h:.2f} " for m, h in zip(mean, half, strict=True)))
+    axes.set(xlabel="Slabs labelled", ylabel="Mean tumour Dice", xticks=labels)
+    axes.legend(loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path, help="the JSON file to write")
+    parser.add_argument("out", type=Path, help="the picture to write")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--start-steps", type=int, default=1000)
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--start-steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=150)
     parser.add_argument("--workers", type=int, default=12)
     options = parser.parse_args()
     with ProcessPoolExecutor(options.workers, get_context("spawn")) as workers:
@@ -137,9 +151,7 @@ def main():
             for order, seed in product(ORDERS, range(options.seeds))
         }
         curves = {o: [runs[o, seed].result() for seed in range(options.seeds)] for o in ORDERS}
-    options.out.write_text(
-        json.dumps({"labels": [0, *LABELS], "steps": options.steps, "dice": curves})
-    )
+    plot(curves, options.out)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 
 from renal_core.errors import GeometryError
 from renal_core.labels import Ct
-from renal_core.masks import pieces
+from renal_core.masks import pieces, points_mm
 from renal_core.models import HINT_DECAY_MM, Stage
 from renal_core.volume import Array, Box, Volume, grow_box
 from renal_infers import kidney_rules
@@ -23,6 +23,9 @@ _INSISTENCE = (0.0, 2.0, 5.0, 10.0, 20.0, 40.0)
 
 #: A change is made only where it comes this close to the click.
 _LOCAL_MM = 12.0
+
+#: A negative click within this share of a piece's radius from its centre may remove all of it.
+_CENTRAL = 0.55
 
 
 @dataclass(frozen=True)
@@ -59,15 +62,39 @@ def _correct_one(
         )
         before = target.crop(box)
         within = tuple(voxel - [part.start for part in box])
-        after = _redrawn(segmenter, scan, box, before.array, within, click, clicks)
-        changed = _local(
-            before.with_array((after == click.value) != (before.array == click.value)), place_mm
+        heart_mm = None if click.positive else _heart_mm(before, within)
+        after = _redrawn(
+            segmenter, scan, box, before.array, within, click, clicks, heart_mm is None
         )
+        differs = (after == click.value) != (before.array == click.value)
+        differs &= (after == click.value) == click.positive
+        # Another lesion is taken over only by a click on it.
+        differs &= (before.array <= Ct.kidney_left) | (before.array == before.array[within])
+        changed = _local(before.with_array(differs), place_mm)
+        if heart_mm is not None:
+            points = points_mm(before.with_array(changed))
+            to_click, to_heart = (
+                np.linalg.norm(points - at, axis=1) for at in (place_mm, heart_mm)
+            )
+            changed[changed] = to_click < to_heart
         if not _reaches_edge(changed, box, view.shape):
             break
     before.array[changed] = after[changed]
     if not click.holds_in(label.array):
         label.array[click.voxel] = click.value if click.positive else 0
+
+
+def _heart_mm(label: Volume, voxel: tuple[int, ...]) -> Array | None:
+    """The centre of the piece under a click near its edge. Such a click trims, and no more."""
+    place_mm = label.to_mm(np.array(voxel))
+    own = next(
+        piece
+        for piece in pieces(label.with_array(label.array == label.array[voxel]))
+        if np.linalg.norm(piece.points_mm - place_mm, axis=1).min() < 1e-3
+    )
+    heart_mm: Array = own.points_mm.mean(axis=0)
+    radius_mm = 10 * np.cbrt(own.volume_ml * 3 / (4 * np.pi))
+    return heart_mm if np.linalg.norm(place_mm - heart_mm) > _CENTRAL * radius_mm else None
 
 
 def _redrawn(
@@ -78,6 +105,7 @@ def _redrawn(
     within: tuple[int, ...],
     click: Click,
     clicks: Sequence[Click],
+    may_drop: bool,
 ) -> Array:
     """What the network makes of a box, given the clicks in and near it."""
     stage = segmenter.model.segmenter
@@ -87,8 +115,9 @@ def _redrawn(
     logits = np.log(probability / (1 - probability))
     kidney = _kidney_value(before, click)
     for insistence in _INSISTENCE:
-        decided = 0.5 + 0.5 * np.tanh(0.5 * (logits + insistence * hints))
-        kidney_rules.decide_lesions(decided, image)
+        decided = 0.5 + 0.5 * np.tanh(0.5 * (logits + insistence * hints * np.abs(hints)))
+        if may_drop:
+            kidney_rules.decide_lesions(decided, image)
         near = tuple(
             slice(part.start + at, part.start + at + 1)
             for part, at in zip(box, within, strict=True)
@@ -98,6 +127,9 @@ def _redrawn(
             break
     after = kidney_rules.paint(decided, lattice, box)
     after[after == Ct.kidney_right] = kidney
+    if not may_drop:
+        # What is trimmed off a tumour is not thereby a cyst.
+        after[(after > Ct.kidney_left) & (after != click.value)] = kidney
     return after
 
 

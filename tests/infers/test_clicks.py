@@ -56,3 +56,11 @@ def test_a_click_that_already_holds_changes_nothing(abdomen):
 def test_a_click_outside_the_scan_is_refused(abdomen):
     with pytest.raises(GeometryError, match="outside the scan"):
         corrected(abdomen, abdomen[1].array, Click((-1, 0, 0), Ct.tumor, True))
+
+
+def test_a_click_at_a_tumours_edge_trims_it_and_keeps_its_heart(abdomen):
+    tumor = abdomen[1].array == Ct.tumor
+    click = Click(tuple(np.argwhere(tumor)[20]), Ct.tumor, False)
+    after = corrected(abdomen, abdomen[1].array, click)
+    assert after[click.voxel] != Ct.tumor
+    assert dice(after == Ct.tumor, tumor) > 0.85

@@ -35,13 +35,15 @@ def test_an_unknown_strategy_is_refused():
         order("first")
 
 
-def test_a_barely_visible_tumour_raises_uncertainty_where_it_is(abdomen):
-    scan, truth = abdomen
-    tumor, segmenter = truth.array == 3, load_segmenter("ct_kidney_tumor")
-    faint = scan.with_array(np.where(tumor, 170 + scan.array // 8, scan.array))
-    clear, unclear = segmenter(scan), segmenter(faint)
-    assert uncertainty(unclear) > uncertainty(clear)
-    doubts = uncertainty_map(unclear).array
-    assert doubts[tumor].mean() > 3 * doubts[truth.array == 1].mean()
-    first = doubtful_slices(unclear)[0]
-    assert tumor.take(first["index"], first["axis"]).any()
+def test_noise_raises_uncertainty(abdomen):
+    scan, segmenter = abdomen[0], load_segmenter("ct_kidney_tumor")
+    noisy = scan.with_array(scan.array + np.random.default_rng(0).normal(0, 120, scan.shape))
+    assert uncertainty(segmenter(noisy)) > 2 * uncertainty(segmenter(scan))
+
+
+def test_doubt_gathers_at_the_tumour(abdomen):
+    segmentation, truth = load_segmenter("ct_kidney_tumor")(abdomen[0]), abdomen[1].array
+    doubts = uncertainty_map(segmentation).array
+    assert doubts[truth == 3].mean() > 3 * doubts[truth == 1].mean()
+    first = doubtful_slices(segmentation)[0]
+    assert (truth == 3).take(first["index"], first["axis"]).any()

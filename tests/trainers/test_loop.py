@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from renal_core.labels import Ct
 from renal_core.models import CT_KIDNEY_TUMOR as MODEL
 from renal_core.torch_network import Network
 from renal_trainers import loop
@@ -34,8 +33,9 @@ def test_targets_follow_the_image_through_warps_mirrors_and_pasting(abdomen):
 
 def test_a_kidney_that_may_hold_cysts_teaches_nothing_about_cysts(abdomen):
     scan, label = abdomen
-    unsure = label.with_array(np.where(label.array == Ct.kidney_right, KIDNEY_OR_CYST, 0))
+    unsure = label.with_array(np.where(label.array > 0, KIDNEY_OR_CYST, 0).astype(np.uint8))
     source = patches(scan, unsure, MODEL.segmenter)
+    source.centres[:] = np.argwhere(unsure.canonical().array)[5000]
     source.mixture = replace(source.mixture, kidney_pasted=0)
     batch = source(24, (3, 64, 64))
     inside = (batch.target[..., 0] > 0.999) & (batch.known[..., 0] > 0.999)
