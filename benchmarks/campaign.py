@@ -17,6 +17,8 @@ import torch
 from matplotlib.figure import Figure
 from scipy import stats
 
+from benchmarks.uncertainty import mean_entropy
+from renal_core.agreement.overlap import dice
 from renal_core.formats import nifti
 from renal_core.labels import Ct
 from renal_core.models import CT_KIDNEY_TUMOR as MODEL
@@ -74,20 +76,9 @@ def starting_stage(data, stage, steps):
     return fit(stage, [prepare(e, MODEL, stage) for e in examples], None, schedule, 0)
 
 
-def mean_entropy(segmentation):
-    p = np.concatenate([[0.5], *(c.probability.ravel() for c in segmentation.crops)]).clip(
-        1e-6, 1 - 1e-6
-    )
-    return float(-(p * np.log(p) + (1 - p) * np.log(1 - p)).mean())
-
-
 def tumor_dice(segmenter, examples):
-    pairs = [
-        (segmenter(e.scan).label.array == Ct.tumor, e.label.array == Ct.tumor) for e in examples
-    ]
-    return float(
-        np.mean([(2 * (a & b).sum() + 1e-9) / (a.sum() + b.sum() + 1e-9) for a, b in pairs])
-    )
+    pairs = ((segmenter(e.scan).label.array, e.label.array) for e in examples)
+    return float(np.mean([dice(ours == Ct.tumor, true == Ct.tumor) for ours, true in pairs]))
 
 
 def campaign(data, start, order, seed, steps):

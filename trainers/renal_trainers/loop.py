@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -45,8 +45,6 @@ class Schedule:
     settle_at: float = 1.0
     """The share of the run after which batch normalisation is fixed, as it is in use. A network
     otherwise leans on the statistics of its small batches."""
-    compiled: bool = False
-    """Compile the network first, which takes a minute and pays off in long runs on a GPU."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +74,7 @@ def train(
     progress = Progress(0, 0.0, 0.0, math.nan)
     if checkpoint and checkpoint.exists():
         progress = _resume(checkpoint, network, optimizer)
-    run: Any = torch.compile(network, dynamic=False) if schedule.compiled else network
-    if distributed.is_initialized():
-        run = DistributedDataParallel(run)
+    run = DistributedDataParallel(network) if distributed.is_initialized() else network
     step, done, seconds = progress.step, progress.done, progress.seconds
     losses: list[Tensor] = []
     clock = None
@@ -92,7 +88,7 @@ def train(
         optimizer.step(step + 1, schedule.learning_rate * rise * fall)
         losses.append(loss.detach())
 
-        # The first step is not timed: it holds compilation and tuning.
+        # The first step is not timed: it holds cuDNN's tuning.
         now = time.monotonic()
         step, seconds, clock = step + 1, seconds + now - (clock or now), now
         done = min(max(step / schedule.steps, seconds / schedule.seconds), 1.0)

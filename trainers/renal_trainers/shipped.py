@@ -33,7 +33,6 @@ def main(arguments: list[str] | None = None) -> None:
     for stage in CT_KIDNEY_TUMOR.stages:
         parser.add_argument(f"--{stage.name}-minutes", type=float, required=True)
     parser.add_argument("--hold-out", action="store_true", help="leave out the validation patients")
-    parser.add_argument("--compile", action="store_true", help="compile the segmenter first")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
 
@@ -52,7 +51,6 @@ def main(arguments: list[str] | None = None) -> None:
         schedule = replace(
             schedule,
             seconds=60 * getattr(options, f"{stage.name}_minutes"),
-            compiled=options.compile and stage is model.segmenter,
         )
         network = Network(stage.architecture)
         cases = [prepare(example, model, stage) for example in examples]
