@@ -12,9 +12,9 @@ from renal_core.labels import Ct
 from renal_core.masks import pieces
 from renal_core.models import CT_KIDNEY_TUMOR as MODEL
 from renal_core.weights import load_weights, shipped_path
-from renal_infers.segmenter import Segmenter
+from renal_infers.ct import CtSegmenter
 from renal_scoring.uncertainty import uncertainty
-from renal_trainers.public_ct import is_validation
+from renal_trainers.ct.public import is_validation
 
 
 def cases(data, name, validation):
@@ -77,7 +77,7 @@ def options(description):
         "--validation", action="store_true", help="for weights made with --hold-out"
     )
     asked = parser.parse_args()
-    return asked, Segmenter(load_weights(MODEL, asked.weights))
+    return asked, CtSegmenter(load_weights(MODEL, asked.weights))
 
 
 def main():

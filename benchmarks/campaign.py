@@ -24,13 +24,13 @@ from renal_core.labels import Ct
 from renal_core.models import CT_KIDNEY_TUMOR as MODEL
 from renal_core.torch_network import Network
 from renal_core.weights import Weights
-from renal_infers.segmenter import Segmenter
+from renal_infers.ct import CtSegmenter
 from renal_scoring.strategies import choose
 from renal_scoring.uncertainty import uncertainty
 from renal_scoring.variety import features
-from renal_trainers import public_ct
 from renal_trainers.cases import prepare
-from renal_trainers.ct_patches import CtPatches
+from renal_trainers.ct import public
+from renal_trainers.ct.patches import CtPatches
 from renal_trainers.loop import Schedule, train
 
 ORDERS = ("varied", "uncertainty", "entropy", "shuffle")
@@ -41,7 +41,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 def slabs(paths):
     return [
-        public_ct.from_kits(nifti.read(p), nifti.read(p.parent / "labels/final" / p.name))
+        public.from_kits(nifti.read(p), nifti.read(p.parent / "labels/final" / p.name))
         for p in paths
     ]
 
@@ -49,12 +49,12 @@ def slabs(paths):
 def split(data):
     """The paths of the starting, pool and judging slabs; no patient is in two."""
     train_paths = sorted((data / "ct_kits_slabs/train").glob("*.nii.gz"))
-    judged = [p for p in train_paths if public_ct.is_validation(p)]
+    judged = [p for p in train_paths if public.is_validation(p)]
     rest = [p for p in train_paths if p not in judged]
-    start = {public_ct.patient(p) for p in rest[:START_SLABS]}
+    start = {public.patient(p) for p in rest[:START_SLABS]}
     return (
-        [p for p in rest if public_ct.patient(p) in start],
-        [p for p in rest if public_ct.patient(p) not in start],
+        [p for p in rest if public.patient(p) in start],
+        [p for p in rest if public.patient(p) not in start],
         judged + sorted((data / "ct_kits_slabs/test").glob("*.nii.gz")),
     )
 
@@ -70,7 +70,7 @@ def fit(stage, cases, arrays, schedule, seed):
 
 
 def starting_stage(data, stage, steps):
-    examples = slabs(split(data)[0]) + list(public_ct.btcv_examples(data))
+    examples = slabs(split(data)[0]) + list(public.btcv_examples(data))
     patch = (6, 64, 64) if stage.name == "finder" else (6, 96, 96)
     schedule = Schedule(batch=16, patch=patch, learning_rate=3e-3, steps=steps)
     return fit(stage, [prepare(e, MODEL, stage) for e in examples], None, schedule, 0)
@@ -88,7 +88,7 @@ def campaign(data, start, order, seed, steps):
     first, pool, judged = split(data)
     pool = [pool[i] for i in rng.permutation(len(pool))[: len(pool) * 9 // 10]]
     first, pool, judged = slabs(first), slabs(pool), slabs(judged)
-    segmenter, chosen = Segmenter(Weights(MODEL, start, {}, "")), []
+    segmenter, chosen = CtSegmenter(Weights(MODEL, start, {}, "")), []
     curve = [tumor_dice(segmenter, judged)]
     for total in LABELS:
         drafts = [segmenter(example.scan) for example in pool]
@@ -103,7 +103,7 @@ def campaign(data, start, order, seed, steps):
         cases = [prepare(e, MODEL, MODEL.segmenter) for e in first + [pool[i] for i in chosen]]
         schedule = Schedule(batch=12, patch=(4, 96, 96), learning_rate=2e-3, steps=steps)
         tuned = fit(MODEL.segmenter, cases, start["segmenter"], schedule, seed)
-        segmenter = Segmenter(Weights(MODEL, start | {"segmenter": tuned}, {}, ""))
+        segmenter = CtSegmenter(Weights(MODEL, start | {"segmenter": tuned}, {}, ""))
         curve.append(tumor_dice(segmenter, judged))
         print(order, seed, total, f"{curve[-1]:.3f}", flush=True)
     return curve

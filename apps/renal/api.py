@@ -19,6 +19,7 @@ from renal_core.models import DEFAULT_MODEL, model_named
 from renal_core.volume import Volume
 from renal_core.weights import load_weights, shipped_path
 from renal_infers.segmenter import Segmentation, Segmenter
+from renal_infers.segmenters import segmenter_for
 from renal_scoring.uncertainty import doubtful_slices, uncertainty
 
 __all__ = ["RenalError", "Result", "Volume", "measure", "segment"]
@@ -76,7 +77,7 @@ def measure(
 
 
 def result_of(segmentation: Segmentation, segmenter: Segmenter) -> Result:
-    figures = measure_ct(segmentation.label, segmentation.scan)
+    figures = segmenter.measure(segmentation)
     return Result(segmentation.label, figures | provenance(segmentation, segmenter))
 
 
@@ -98,7 +99,7 @@ def load_segmenter(model: str, device: str = "auto", weights: PathLike | None = 
 
 @lru_cache(maxsize=2)
 def _load(name: str, device: str, path: Path, _modified: int) -> Segmenter:
-    return Segmenter(load_weights(model_named(name), path), device=device)
+    return segmenter_for(load_weights(model_named(name), path), device=device)
 
 
 def _volume(image: PathLike | Volume) -> Volume:

@@ -13,7 +13,7 @@ from renal_core.masks import pieces, points_mm
 from renal_core.models import HINT_DECAY_MM, Stage
 from renal_core.volume import Array, Box, Volume, grow_box
 from renal_infers import kidney_rules
-from renal_infers.segmenter import Segmenter
+from renal_infers.ct import CtSegmenter
 
 #: How far around a click the network looks, and then again if the change reaches that far.
 _REACH_MM = np.array([[27.0, 40.0, 40.0], [54.0, 72.0, 72.0]])
@@ -40,7 +40,7 @@ class Click:
         return bool(label[self.voxel] == self.value) == self.positive
 
 
-def correct(segmenter: Segmenter, scan: Volume, label: Volume, clicks: Sequence[Click]) -> None:
+def correct(segmenter: CtSegmenter, scan: Volume, label: Volume, clicks: Sequence[Click]) -> None:
     """Change the label, in place, around each click that it does not yet agree with."""
     for click in clicks:
         if not all(0 <= at < size for at, size in zip(click.voxel, scan.shape, strict=True)):
@@ -51,7 +51,7 @@ def correct(segmenter: Segmenter, scan: Volume, label: Volume, clicks: Sequence[
 
 
 def _correct_one(
-    segmenter: Segmenter, scan: Volume, label: Volume, click: Click, clicks: Sequence[Click]
+    segmenter: CtSegmenter, scan: Volume, label: Volume, click: Click, clicks: Sequence[Click]
 ) -> None:
     view, target = scan.canonical(), label.canonical()
     place_mm = scan.to_mm(np.array(click.voxel))
@@ -98,7 +98,7 @@ def _heart_mm(label: Volume, voxel: tuple[int, ...]) -> Array | None:
 
 
 def _redrawn(
-    segmenter: Segmenter,
+    segmenter: CtSegmenter,
     scan: Volume,
     box: Box,
     before: Array,

@@ -1,46 +1,34 @@
-"""The one inference path: find the organs coarsely, then segment only around them."""
+"""The one inference path. Each modality adds how it is sampled, and its anatomical rules."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from itertools import combinations
+from typing import Any, Self
 
-import numpy as np
-
-from renal_core.errors import TooLargeError
-from renal_core.masks import Piece, dilate
 from renal_core.models import Stage
-from renal_core.resample import Lattice, resample
-from renal_core.sides import assign_sides
-from renal_core.volume import Array, Box, Volume, bounding_box, grow_box
+from renal_core.resample import Lattice
+from renal_core.volume import Array, Box, Volume
 from renal_core.weights import Weights
-from renal_infers import kidney_rules
-from renal_infers.modality import check_modality
 from renal_infers.runtime import load_network, resolve_device
 from renal_infers.stage import probabilities
-
-MAX_EXTENT_MM = 2500.0
-
-_MARGIN_MM = 12.0
-
-#: In steps of the finder's grid, how far the segmenter may go beyond a finding.
-_LEEWAY = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Crop:
-    """What the segmenter saw and thought around one finding, on its own grid."""
+    """What the segmenter saw and thought in one part of a scan, on its own grid."""
 
     box: Box
-    """In the scan's canonical view."""
+    """In the segmentation's ``view``."""
     lattice: Lattice
     image: Volume
+    """In the units of the model's window; grey, even for a colour picture."""
     probability: Array
     """(regions, ...) as the networks gave it."""
-    decided: Array
-    """The same after the anatomical rules."""
+    drawn: Array
+    """Like ``probability``: what is in the label after the anatomical rules."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +38,18 @@ class Segmentation:
     """On the scan's own grid."""
     crops: list[Crop]
 
+    def view(self, volume: Volume) -> Volume:
+        """A volume on the scan's grid, with its axes as the crops have them."""
+        return volume.canonical()
 
-class Segmenter:
+
+class Segmenter(ABC):
     """A model with its weights loaded. Threads may share one."""
 
     def __init__(self, weights: Weights, *, device: str = "auto") -> None:
         self.model = weights.model
         self.version = weights.version
+        self.notes = weights.notes
         self.device = resolve_device(device)
         self._pause: Callable[[], None] = lambda: None
         self._networks = {
@@ -64,101 +57,21 @@ class Segmenter:
             for stage in self.model.stages
         }
 
+    @abstractmethod
     def __call__(self, scan: Volume) -> Segmentation:
-        check_modality(scan, self.model)
-        _check_extent(scan)
-        view = scan.canonical()
-        crops = self._crops(view)
-        label = scan.with_array(np.zeros(scan.shape, np.uint8, order="F"))
-        for crop in crops:
-            painted = kidney_rules.paint(crop.decided, crop.lattice, crop.box)
-            label.canonical().array[crop.box] = painted
-        assign_sides(label, scan=scan)
-        return Segmentation(scan, label, crops)
+        """Raises ``RenalError`` for a scan that the model was not made for."""
 
-    def pausing(self, pause: Callable[[], None]) -> Segmenter:
+    @abstractmethod
+    def measure(self, segmentation: Segmentation) -> dict[str, Any]:
+        """The measurements of one of this model's results, as JSON."""
+
+    def pausing(self, pause: Callable[[], None]) -> Self:
         """The same model, calling ``pause`` before each use of a network."""
         twin = copy(self)
         twin._pause = pause
         return twin
 
     def predict(self, stage: Stage, image: Array, hints: Array | None = None) -> Array:
-        """Region probabilities for an image on the stage's grid."""
+        """Each output's probability for an image on the stage's grid."""
         self._pause()
         return probabilities(self._networks[stage.name], stage, image, self.model.window, hints)
-
-    def sample(self, view: Volume, box: Box, stage: Stage) -> tuple[Lattice, Volume]:
-        """Part of a canonical view, on a stage's grid and at a size that its network takes."""
-        stride = stage.architecture.stride
-        step = np.array(stage.spacing_mm) / view.spacing_mm
-        lattice = Lattice.covering(box, step, multiple=(1, stride, stride))
-        image = resample(view.array, lattice, window=self.model.window)
-        return lattice, Volume(image, lattice.affine(view))
-
-    def _crops(self, view: Volume) -> list[Crop]:
-        coarse = self._body(view)
-        if coarse is None:
-            return []
-        findings = kidney_rules.findings(self.predict(self.model.finder, coarse.array), coarse)
-        found = np.zeros(coarse.shape, bool)
-        for piece in findings:
-            found[piece.box] |= piece.mask.array
-        near = found
-        for _ in range(_LEEWAY):
-            near = dilate(near)
-        guides = coarse.with_array(found), coarse.with_array(near)
-        boxes = _merged([_box_around(view, piece) for piece in findings])
-        return [self._segment(view, box, *guides) for box in boxes]
-
-    def _body(self, view: Volume) -> Volume | None:
-        """The patient on the finder's grid. Leaving out the air saves work, and its influence."""
-        stage, (low, high) = self.model.finder, self.model.window
-        spacing = np.array(stage.spacing_mm)
-        glance = np.maximum(2 * spacing // view.spacing_mm, 1).astype(int)
-        sparse = view.array[tuple(slice(None, None, by) for by in glance)]
-        found = bounding_box(sparse > low + (high - low) / 5)
-        if found is None:
-            return None
-        exact = tuple(slice(p.start * by, p.stop * by) for p, by in zip(found, glance, strict=True))
-        body = view.crop(grow_box(exact, glance, view.shape))
-        # Two samples for each coarse voxel and axis are enough to average noise away.
-        skip = np.maximum(spacing / 2 // view.spacing_mm, 1).astype(int)
-        body = body.crop(tuple(slice(None, None, by) for by in skip))
-        return self.sample(body, tuple(slice(0, size) for size in body.shape), stage)[1]
-
-    def _segment(self, view: Volume, box: Box, found: Volume, near: Volume) -> Crop:
-        stage = self.model.segmenter
-        lattice, image = self.sample(view, box, stage)
-        origin = found.to_indices(image.affine[:3, 3])
-        coarse = Lattice(origin, image.spacing_mm / found.spacing_mm, image.shape)
-        # The finder sees the whole body, and knows better what is spleen, liver or bowel.
-        probability = self.predict(stage, image.array) * resample(near.array, coarse)
-        at_edge = box[0].start == 0, box[0].stop == view.shape[0]
-        decided = kidney_rules.decide(probability, image, resample(found.array, coarse), at_edge)
-        return Crop(box, lattice, image, probability, decided)
-
-
-def _check_extent(scan: Volume) -> None:
-    extent = scan.spacing_mm * scan.shape
-    if extent.max() > MAX_EXTENT_MM or np.median(extent) > MAX_EXTENT_MM / 2:
-        raise TooLargeError(
-            f"the header makes the scan {' × '.join(f'{mm:.0f}' for mm in extent)} mm, which is "
-            "larger than a patient; check its voxel size"
-        )
-
-
-def _box_around(view: Volume, piece: Piece) -> Box:
-    ends = view.to_indices(piece.mask.to_mm(np.outer((0, 1), np.array(piece.mask.shape) - 1)))
-    first, last = np.rint(ends).astype(int).clip(0, np.array(view.shape) - 1).tolist()
-    box = tuple(slice(start, stop + 1) for start, stop in zip(first, last, strict=True))
-    return grow_box(box, _MARGIN_MM / view.spacing_mm, view.shape)
-
-
-def _merged(boxes: list[Box]) -> list[Box]:
-    """Join boxes until none overlap."""
-    for a, b in combinations(boxes, 2):
-        pairs = list(zip(a, b, strict=True))
-        if all(p.start < q.stop and q.start < p.stop for p, q in pairs):
-            union = tuple(slice(min(p.start, q.start), max(p.stop, q.stop)) for p, q in pairs)
-            return _merged([union, *(box for box in boxes if box not in (a, b))])
-    return boxes

@@ -19,21 +19,27 @@ def probabilities(
     window: tuple[float, float],
     hints: Array | None = None,
 ) -> Array:
-    """Each region's probability: (regions, depth, height, width), like ``hints``."""
-    design, (depth, height, width) = stage.architecture, image.shape
+    """Each output's probability: (observers × outputs, depth, height, width).
+
+    The image is (depth, height, width), with a last axis for colours if the network takes them.
+    """
+    design, (depth, height, width) = stage.architecture, image.shape[:3]
     low, high = window
     scaled = (image - low) * np.float32(2 / (high - low)) - 1
     reach = np.arange(-design.context, design.context + 1)
-    overlap = len(design.channels)  # No fewer slices than features travel between neighbours.
-    run = max(_PIXELS_AT_ONCE // (height * width), 4 * overlap)
-    logits = np.empty((design.outputs, depth, height, width), np.float32)
+    # No fewer slices than features travel between neighbours.
+    overlap = len(design.channels) if design.context else 0
+    run = max(_PIXELS_AT_ONCE // (height * width), 4 * overlap, 1)
+    logits = np.empty((design.observers * design.outputs, depth, height, width), np.float32)
     for start in range(0, depth, run):
         first, last = max(start - overlap, 0), min(start + run + overlap, depth)
         slices = np.zeros((last - first, design.inputs, height, width), np.float32)
-        slices[:, : len(reach)] = scaled[
-            (np.arange(first, last)[:, None] + reach).clip(0, depth - 1)
-        ]
+        slices[:, : design.planes] = (
+            np.moveaxis(scaled[first:last], -1, 1)
+            if design.colours > 1
+            else scaled[(np.arange(first, last)[:, None] + reach).clip(0, depth - 1)]
+        )
         if hints is not None:
-            slices[:, len(reach) :] = hints[:, first:last].swapaxes(0, 1)
+            slices[:, design.planes :] = hints[:, first:last].swapaxes(0, 1)
         logits[:, start : start + run] = network(slices)[start - first :][:run].swapaxes(0, 1)
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))

@@ -21,6 +21,37 @@ class Ct(IntEnum):
     cyst = 4
 
 
+class Mr(IntEnum):
+    """The labels of ``mr_kidney_liver``."""
+
+    kidney_right = 1
+    kidney_left = 2
+    liver = 3
+
+
+class Us(IntEnum):
+    """The labels of ``us_kidney``."""
+
+    parenchyma = 1
+    central_complex = 2
+
+
+class Pas(IntEnum):
+    """The labels of ``pas_biopsy``."""
+
+    glomerulus = 1
+    sclerotic_glomerulus = 2
+    empty_bowman_space = 3
+    tubule = 4
+    atrophic_tubule = 5
+    capsule = 6
+    artery = 7
+    interstitium = 8
+
+
+#: In the label of a tile, pixels that no one has looked at.
+IGNORED = 255
+
 #: From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS: dict[Ct, tuple[int, int, int]] = {
     Ct.kidney_right: (86, 180, 233),

@@ -31,10 +31,18 @@ class Architecture:
     outputs: int
     hints: bool = False
     """Whether it takes a map of clicks for each output."""
+    colours: int = 1
+    """A colour picture's planes take the place of neighbouring slices."""
+    observers: int = 1
+    """Heads that each give every output. They learn from different patches, and vote."""
+
+    @property
+    def planes(self) -> int:
+        return 2 * self.context + self.colours
 
     @property
     def inputs(self) -> int:
-        return 2 * self.context + 1 + self.hints * self.outputs
+        return self.planes + self.hints * self.outputs
 
     @property
     def stride(self) -> int:
@@ -68,7 +76,7 @@ class Operations(Protocol[T]):
 
 
 def forward(design: Architecture, ops: Operations[T], x: T) -> T:
-    """One logit for each output and pixel."""
+    """One logit for each observer, output and pixel."""
     skips = []
     width = design.inputs
     for level, (channels, blocks) in enumerate(zip(design.channels, design.blocks, strict=True)):
@@ -84,7 +92,8 @@ def forward(design: Architecture, ops: Operations[T], x: T) -> T:
         x = ops.conv(Conv(f"narrow{level}", width, channels, kernel=1), x)
         x = ops.conv(Conv(f"up{level}", channels, channels), ops.upsample_add(x, skips[level]))
         width = channels
-    return ops.conv(Conv("head", width, design.outputs, kernel=1, head=True), x)
+    head = Conv("head", width, design.observers * design.outputs, kernel=1, head=True)
+    return ops.conv(head, x)
 
 
 def layers(design: Architecture) -> list[Conv]:

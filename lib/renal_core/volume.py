@@ -39,6 +39,8 @@ class Volume:
     affine: Array
     modality: str | None = None
     """DICOM's code, such as ``CT``, if the file states one."""
+    calibrated: bool = True
+    """False for a picture of unknown scale, whose affine then counts pixels."""
 
     def __post_init__(self) -> None:
         if self.array.ndim != 3 or self.array.size == 0:
@@ -73,7 +75,7 @@ class Volume:
 
     def with_array(self, array: Array) -> Volume:
         """Other values on the same grid."""
-        return Volume(array, self.affine)
+        return Volume(array, self.affine, calibrated=self.calibrated)
 
     def crop(self, box: Box) -> Volume:
         """A view of part of the volume. Slices may have steps, negative ones too."""

@@ -55,13 +55,8 @@ def load_weights(model: Model, path: Path) -> Weights:
         stage, _, layer = name.partition("/")
         stages.setdefault(stage, {})[layer] = array
     sizes = json.loads(header["stages"])
-    finder, segmenter = (_sized(stage, **sizes[stage.name]) for stage in model.stages)
-    return Weights(
-        replace(model, finder=finder, segmenter=segmenter),
-        stages,
-        json.loads(header["notes"]),
-        header["version"],
-    )
+    sized: dict[str, Any] = {s.name: _sized(s, **sizes[s.name]) for s in model.stages}
+    return Weights(replace(model, **sized), stages, json.loads(header["notes"]), header["version"])
 
 
 def save_weights(

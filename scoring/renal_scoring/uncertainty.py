@@ -26,7 +26,7 @@ def uncertainty(segmentation: Segmentation) -> float:
     for region in (_KIDNEY, _TUMOR):
         overlap = total = _SMOOTH_ML
         for crop in segmentation.crops:
-            believed, drawn = crop.probability[region], _drawn(crop, region)
+            believed, drawn = crop.probability[region], crop.drawn[region]
             overlap += 2 * believed[drawn].sum() * crop.image.voxel_ml
             total += (believed.sum() + drawn.sum()) * crop.image.voxel_ml
         error += 1 - overlap / total
@@ -38,7 +38,7 @@ def doubt(crop: Crop) -> Array:
 
     Every outline is unsure by a voxel, so the kidney's counts for less than a lesion's.
     """
-    kidney, lesion, tumor = (np.abs(p - _drawn(crop, r)) for r, p in enumerate(crop.probability))
+    kidney, lesion, tumor = np.abs(crop.probability - crop.drawn)
     return np.asarray(np.maximum(kidney, 2 * np.maximum(lesion, tumor)).clip(0, 1) ** 2)
 
 
@@ -66,7 +66,3 @@ def doubtful_slices(segmentation: Segmentation) -> list[dict[str, int]]:
         if all(abs(index - other) * label.spacing_mm[axis] >= _SLICES_APART_MM for other in chosen):
             chosen.append(index)
     return [{"axis": axis, "index": index} for index in chosen[:_DOUBTFUL_SLICES]]
-
-
-def _drawn(crop: Crop, region: int) -> Array:
-    return np.asarray(crop.decided[: region + 1].min(axis=0) > 0.5)

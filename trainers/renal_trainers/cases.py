@@ -26,6 +26,8 @@ class Example:
     label: Volume
     weight: float = 1.0
     """How often it is drawn, relative to the others."""
+    labelled: frozenset[int] | None = None
+    """The values that the annotator drew, if not all: 0 then only means none of these."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +35,11 @@ class Case:
     """An example on canonical axes, at about the stage's resolution, in one byte a voxel."""
 
     image: Array
-    """The model's window mapped to 0-255."""
+    """The model's window mapped to 0-255. A colour picture has a last axis of 3."""
     label: Array
     spacing_mm: Array
     weight: float
+    labelled: frozenset[int] | None = None
 
     def centres(self, mask: Array, rng: np.random.Generator) -> Array | None:
         """Indices of random voxels of a mask, or None if it is empty."""
@@ -83,4 +86,5 @@ def prepare(
         label=np.ascontiguousarray(label.array[np.ix_(*nearest)], np.uint8),
         spacing_mm=scan.spacing_mm * step,
         weight=example.weight,
+        labelled=example.labelled,
     )

@@ -7,8 +7,10 @@ import math
 import os
 import sys
 import threading
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,19 +19,9 @@ from torch import distributed
 from renal_core.models import model_named
 from renal_core.torch_network import Network
 from renal_core.weights import load_weights, save_weights
-from renal_trainers.ct_patches import CtPatches
-from renal_trainers.loop import Progress, Schedule, train
+from renal_trainers.loop import Progress, train
+from renal_trainers.recipes import recipe_for
 from renal_trainers.run_folder import RunFolder
-
-_LEARNING_RATE = 2e-4
-
-#: The batch and patch of each stage on each kind of device.
-_SIZES = {
-    ("finder", "cpu"): (6, (4, 48, 48)),
-    ("finder", "cuda"): (24, (8, 64, 64)),
-    ("segmenter", "cpu"): (4, (4, 96, 96)),
-    ("segmenter", "cuda"): (16, (8, 112, 112)),
-}
 
 #: The finder's share of the time, for reporting progress.
 _FINDER_SHARE = 0.1
@@ -40,7 +32,8 @@ def fine_tune(run: RunFolder, device: torch.device, rank: int = 0) -> None:
     if plan is None:
         raise FileNotFoundError(f"no run is prepared in {run.path}")
     start = load_weights(model_named(plan.model), run.start)
-    model, stages = start.model, {}
+    model, recipe, stages = start.model, recipe_for(start.model), {}
+    notes: dict[str, Any] = {"parent": start.version, "scans": len(plan.training)}
     # A resumed run must not draw the same patches again.
     rng = np.random.default_rng([rank, len(run.curve())])
     torch.manual_seed(int(rng.integers(2**31)))
@@ -48,20 +41,21 @@ def fine_tune(run: RunFolder, device: torch.device, rank: int = 0) -> None:
         network = Network(stage.architecture)
         network.load_arrays(start.stages[stage.name])
         cases = [run.case(key, stage) for key in plan.training]
-        batch, patch = _SIZES[stage.name, device.type]
-        span = (0, _FINDER_SHARE) if stage is model.finder else (_FINDER_SHARE, 1)
+        source = recipe.site(cases, model, stage, device, rng)
+        span = (0, _FINDER_SHARE) if stage is model.finder else (_FINDER_SHARE * bool(stages), 1)
         train(
             network,
-            CtPatches(cases, model, stage, device, rng),
-            Schedule(batch, patch, _LEARNING_RATE, steps=plan.steps, settle_at=0),
+            source,
+            replace(recipe.tuning[stage.name, device.type], steps=plan.steps),
             checkpoint=run.path / f"{stage.name}.checkpoint",
             report=partial(_report, run, stage.name, span),
         )
         stages[stage.name] = network.arrays()
+        notes |= recipe.notes(source, start.notes)
     if rank == 0:
         processes = distributed.get_world_size() if distributed.is_initialized() else 1
-        notes = {"parent": start.version, "scans": len(plan.training), "steps": plan.steps}
-        save_weights(model, stages, notes | {"processes": processes}, run.result)
+        notes |= {"steps": plan.steps, "processes": processes}
+        save_weights(model, stages, notes, run.result)
 
 
 def _report(run: RunFolder, stage: str, span: tuple[float, float], progress: Progress) -> None:

@@ -15,11 +15,12 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from renal_core.files import replacing
+from renal_core.models import Stage
 from renal_core.torch_network import Network
 from renal_trainers.clicks import simulated_hints
 from renal_trainers.loss import region_loss
 from renal_trainers.optimizer import Optimizer
-from renal_trainers.sampling import Patches, Pool
+from renal_trainers.sampling import Patches, offsets_mm
 
 #: The shares of a run in which the learning rate rises, and falls to nothing.
 _WARM_UP, _COOL_DOWN = 0.01, 0.8
@@ -27,7 +28,9 @@ _REPORT_SECONDS = 10.0
 
 
 class PatchSource(Protocol):
-    pool: Pool
+    stage: Stage
+    window: tuple[float, float]
+    device: torch.device
 
     def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches: ...
 
@@ -68,7 +71,7 @@ def train(
 
     Under torchrun the processes share gradients, and the budget must be in steps.
     """
-    device = source.pool.device
+    device = source.device
     network.to(device)
     optimizer = Optimizer(network, schedule.weight_decay)
     progress = Progress(0, 0.0, 0.0, math.nan)
@@ -106,18 +109,27 @@ def train(
 @torch.no_grad()
 def _batch(network: Network, source: PatchSource, schedule: Schedule) -> tuple[Tensor, ...]:
     design, (depth, height, width) = network.design, schedule.patch
-    patches = source(schedule.batch, (depth + 2 * design.context, height, width))
+    patches = source(schedule.batch, (depth + design.planes - 1, height, width))
     own = slice(design.context, design.context + depth)
     target, known = patches.target[:, own], patches.known[:, own]
-    low, high = source.pool.window
-    inputs = ((patches.image - low) * (2 / (high - low)) - 1).unfold(1, 2 * design.context + 1, 1)
+    low, high = source.window
+    inputs = ((patches.image - low) * (2 / (high - low)) - 1).unfold(1, design.planes, 1)
     if design.hints:
         inputs = torch.cat([inputs, torch.zeros_like(target)], dim=-1)
         clicked = slice(0, max(round(schedule.batch / 5), 1))
         probability = _logits(network, inputs[clicked]).sigmoid()
         inputs[clicked, ..., -design.outputs :] = simulated_hints(
-            probability, target[clicked], known[clicked], source.pool.offsets_mm(schedule.patch)
+            probability,
+            target[clicked],
+            known[clicked],
+            offsets_mm(source.stage, schedule.patch, source.device),
         )
+    if design.observers > 1:
+        # Like the folds of a cross-validation, each observer is kept from a share of the patches.
+        turns = torch.arange(max(schedule.batch, design.observers), device=source.device)
+        shown = turns[: schedule.batch, None] % design.observers != turns[: design.observers]
+        known = (known[..., None, :] * shown[:, None, None, None, :, None]).flatten(-2)
+        target = target.tile(design.observers)
     return inputs, target, known
 
 

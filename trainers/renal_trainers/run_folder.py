@@ -12,12 +12,10 @@ from safetensors.numpy import load_file, save
 
 from renal_core.files import replacing
 from renal_core.models import Model, Stage
-from renal_trainers.cases import Case, Example, prepare
+from renal_trainers.cases import Case, Example
+from renal_trainers.preparation import prepare_site_case
 
 FORMAT_VERSION = 1
-
-#: The segmenter only ever looks near the kidneys.
-_SEGMENTER_MARGIN_MM = 70.0
 
 
 @dataclass(frozen=True)
@@ -59,14 +57,17 @@ class RunFolder:
 
     def add_case(self, key: int, example: Example, model: Model) -> None:
         for stage in model.stages:
-            margin_mm = _SEGMENTER_MARGIN_MM if stage is model.segmenter else None
-            case = prepare(example, model, stage, margin_mm=margin_mm)
+            case = prepare_site_case(example, model, stage)
             arrays = {"image": case.image, "label": case.label, "spacing_mm": case.spacing_mm}
+            if case.labelled is not None:
+                arrays["labelled"] = np.array(sorted(case.labelled), np.uint8)
             with replacing(self._case(key, stage)) as partial:
                 partial.write_bytes(save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
 
     def case(self, key: int, stage: Stage) -> Case:
-        return Case(**load_file(self._case(key, stage)), weight=1.0)
+        arrays = load_file(self._case(key, stage))
+        labelled = frozenset(arrays.pop("labelled").tolist()) if "labelled" in arrays else None
+        return Case(**arrays, weight=1.0, labelled=labelled)
 
     def _case(self, key: int, stage: Stage) -> Path:
         return self.path / "cases" / f"{key}.{stage.name}"

@@ -22,7 +22,7 @@ class Patches:
     """A batch of stacks of slices."""
 
     image: Tensor
-    """(batch, depth, height, width), in the scan's own units."""
+    """(batch, depth, height, width), in the window's units. For a picture, depth holds colours."""
     target: Tensor
     """(batch, depth, height, width, regions): the share of each voxel within each region."""
     known: Tensor
@@ -59,15 +59,7 @@ class Pool:
         """Copy to the device without waiting for it."""
         return torch.as_tensor(values, dtype=dtype).to(self.device, non_blocking=True)
 
-    def offsets_mm(self, shape: tuple[int, int, int]) -> Tensor:
-        """Each voxel's position from the centre of a patch: (1, depth, height, width, 3)."""
-        axes = [
-            (torch.arange(size, device=self.device) - (size - 1) / 2) * step
-            for size, step in zip(shape, self.stage.spacing_mm, strict=True)
-        ]
-        return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1)[None]
-
-    def cut(self, cases: Array, centres: Array, matrices: Array, offsets_mm: Tensor) -> Patches:
+    def cut(self, cases: Array, centres: Array, matrices: Array, offsets: Tensor) -> Patches:
         """Sample each case at ``centre + matrix @ offset``. Nothing is known outside the scan."""
         steps = self.tensor(matrices / self.spacings[cases][:, :, None])
         shapes = self.shapes[cases]
@@ -79,7 +71,7 @@ class Pool:
         sides, inside, nearest = [], [], start
         for axis in range(3):
             at = each(centre[:, axis]) + sum(
-                offsets_mm[..., other] * each(steps[:, axis, other]) for other in range(3)
+                offsets[..., other] * each(steps[:, axis, other]) for other in range(3)
             )
             clamped = at.clamp(min=0).minimum(each(last[:, axis]))
             inside.append((at - clamped).abs() <= 0.5)
@@ -102,15 +94,24 @@ class Pool:
     def _look_up(self, table: Tensor, index: Tensor) -> Tensor:
         return functional.embedding(self.labels.take(index).int(), table)
 
-    def warped(self, offsets_mm: Tensor, strength_mm: Array) -> Tensor:
+    def warped(self, offsets: Tensor, strength_mm: Array) -> Tensor:
         """The offsets under a smooth random displacement, of one strength for each patch."""
         knots = torch.randn(len(strength_mm), 3, 2, 6, 6, device=self.device)
         knots *= each(self.tensor(strength_mm))[..., None]
         knots[:, 0] *= 0.3  # Slabs are thin: keep slices nearly flat.
         field = functional.interpolate(
-            knots, size=offsets_mm.shape[1:4], mode="trilinear", align_corners=True
+            knots, size=offsets.shape[1:4], mode="trilinear", align_corners=True
         )
-        return offsets_mm + field.movedim(1, -1)
+        return offsets + field.movedim(1, -1)
+
+
+def offsets_mm(stage: Stage, shape: tuple[int, int, int], device: torch.device) -> Tensor:
+    """Each voxel's position from the centre of a patch: (1, depth, height, width, 3)."""
+    axes = [
+        (torch.arange(size, device=device) - (size - 1) / 2) * step
+        for size, step in zip(shape, stage.spacing_mm, strict=True)
+    ]
+    return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1)[None]
 
 
 def each(values: Tensor) -> Tensor:

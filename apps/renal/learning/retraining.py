@@ -23,7 +23,7 @@ from renal_core.models import Model
 from renal_core.weights import load_weights
 from renal_infers.modality import check_modality
 from renal_infers.runtime import resolve_device
-from renal_infers.segmenter import Segmenter
+from renal_infers.segmenters import segmenter_for
 from renal_trainers import gate
 from renal_trainers.cases import Example
 from renal_trainers.launch import launch
@@ -171,7 +171,7 @@ class Retraining:
         self, plan: Plan, finals: dict[int, tuple[Scan, Label]], stop: threading.Event
     ) -> gate.Verdict | None:
         live, candidate = (
-            Segmenter(load_weights(self.model, path), device=self.settings.device)
+            segmenter_for(load_weights(self.model, path), device=self.settings.device)
             for path in (self.run.start, self.run.result)
         )
         comparisons, patients = [], set()

@@ -13,9 +13,9 @@ from torch import Tensor
 from renal_core.labels import Ct
 from renal_core.models import Model, Stage
 from renal_core.volume import Array
-from renal_trainers import ct_appearance
 from renal_trainers.cases import CENTRES, Case
-from renal_trainers.sampling import Patches, Pool, each, random_poses
+from renal_trainers.ct import appearance
+from renal_trainers.sampling import Patches, Pool, each, offsets_mm, random_poses
 
 #: For sources whose kidney outlines may hold unmarked cysts.
 KIDNEY_OR_CYST = 255
@@ -62,6 +62,7 @@ class CtPatches:
     ) -> None:
         either = {KIDNEY_OR_CYST: frozenset({*_PARENCHYMA, Ct.cyst})}
         self.pool = Pool(cases, stage, model.window, either, device)
+        self.stage, self.window, self.device = stage, model.window, device
         self.mixture = MIXTURES[stage.name]
         self.rng = rng
         weights = np.array([case.weight for case in cases])
@@ -73,9 +74,7 @@ class CtPatches:
         low, high = model.window
         stored = [case.image[np.isin(case.label, _PARENCHYMA)] for case in cases]
         levels = np.array([np.median(values) if values.size else 255 for values in stored])
-        self.enhancement = (low + levels * (high - low) / 255 - ct_appearance.PLAIN_KIDNEY_HU).clip(
-            3
-        )
+        self.enhancement = (low + levels * (high - low) / 255 - appearance.PLAIN_KIDNEY_HU).clip(3)
         self.tumors = _donors(cases, [case.label == Ct.tumor for case in cases], 4, 70)
         self.cysts = _donors(cases, [case.label == Ct.cyst for case in cases], 4, 50)
         whole = [(c.label > 0) & ~c.label[[0, -1]].any() for c in cases]
@@ -97,7 +96,8 @@ class CtPatches:
         # The anchor lands off-centre, so that position in the patch tells the network nothing.
         extent_mm = np.array(shape) * pool.stage.spacing_mm
         anchor_mm = rng.uniform(-1, 1, (count, 3)) * extent_mm * (0.12, 0.27, 0.27)
-        offsets = pool.offsets_mm(shape) - pool.tensor(anchor_mm)[:, None, None, None]
+        offsets = offsets_mm(self.stage, shape, self.device)
+        offsets = offsets - pool.tensor(anchor_mm)[:, None, None, None]
 
         degrees = np.where(rng.random((count, 1)) < 0.1, (180, 0, 0), (25, 0, 0))
         degrees += np.where(rng.random((count, 1)) < 0.3, (0, 12, 12), 0)
@@ -112,7 +112,7 @@ class CtPatches:
         if len(self.kidneys):
             donors = rng.choice(self.kidneys, len(graft))
             self._paste(patches, graft, cases, offsets, donors, np.ones(len(graft)), region=0)
-        ct_appearance.vary(patches, pool, rng)
+        appearance.vary(patches, pool, rng)
         return patches
 
     def _centres(self, case: Case) -> Array:
@@ -176,7 +176,7 @@ class CtPatches:
         ratio = (self.enhancement[cases[into]] / self.enhancement[donors["case"]]).clip(0, 1.6)
         if region == 0:
             ratio = np.maximum(ratio, 0.5)
-        added = torch.relu(donor.image - ct_appearance.PLAIN_KIDNEY_HU)
+        added = torch.relu(donor.image - appearance.PLAIN_KIDNEY_HU)
         matched = donor.image + added * each(pool.tensor(ratio - 1))
         patches.image[index] = torch.lerp(patches.image[index], matched, share)
         pasted = (donor.target / donor.target[..., region, None].clamp(min=1e-3)).clamp(max=1)

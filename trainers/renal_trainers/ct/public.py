@@ -15,7 +15,7 @@ from renal_core.formats import nifti
 from renal_core.labels import Ct
 from renal_core.volume import Volume, bounding_box
 from renal_trainers.cases import Example
-from renal_trainers.ct_patches import KIDNEY_OR_CYST
+from renal_trainers.ct.patches import KIDNEY_OR_CYST
 
 #: Each whole scan is drawn as often as this many slabs: they hold the healthy anatomy.
 _WHOLE_SCAN_WEIGHT = 5.0
