@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 
-from dateutil import parser
+from renal_core.measurements.mayo import HEIGHTS_M, OLDEST_YEARS
 
 _NUMBER = re.compile(r"\+?(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?)\s*([a-z\"]*)\.?")
 _THREE_NUMBERS = re.compile(r"(\d{1,2})\s*[./-]\s*(\d{1,2})\s*[./-]\s*(\d{4}|\d{2})(?!\d)")
@@ -26,8 +26,8 @@ _SEXES = {
 
 def age_years(text: str, unit: str) -> float:
     number, own_unit = _quantity(text)
-    if (own_unit or unit) not in _YEARS or number > 125:
-        raise ValueError("an age is a number of years, up to 125")
+    if (own_unit or unit) not in _YEARS or number > OLDEST_YEARS:
+        raise ValueError(f"an age is a number of years, up to {OLDEST_YEARS}")
     return number
 
 
@@ -36,8 +36,8 @@ def height_m(text: str, unit: str) -> float:
     number, own_unit = _quantity(text)
     unit = own_unit or unit or ("m" if number <= 2.5 else "cm" if number >= 100 else "")
     if unit not in _METRES:
-        raise ValueError("name the unit in the header, as in 'height (cm)' or 'height (in)'")
-    if not 0.3 <= number * _METRES[unit] <= 2.5:
+        raise ValueError("name the unit, as in '69 in', or in a table's header: 'height (in)'")
+    if not HEIGHTS_M[0] <= number * _METRES[unit] <= HEIGHTS_M[1]:
         raise ValueError(f"nobody is {number:g} {unit} tall")
     return round(number * _METRES[unit], 4)
 
@@ -56,6 +56,8 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
 
 
 def calendar_date(text: str, day_first: bool | None) -> date:
+    from dateutil import parser
+
     if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
         return _EXCEL_EPOCH + timedelta(int(float(text)))
     if match := _THREE_NUMBERS.match(text):

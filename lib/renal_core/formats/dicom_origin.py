@@ -24,7 +24,7 @@ _DETAILS = (
     "ReferringPhysicianName",
 )  # fmt: skip
 NAMES = ("PatientName", "ReferringPhysicianName")
-_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "PatientAge", "PatientSize")
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 
 

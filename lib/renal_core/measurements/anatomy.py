@@ -1,13 +1,13 @@
-"""A CT label taken apart into kidneys and lesions, each with its side."""
+"""A label taken apart into kidneys and lesions, each with its side, or kidneys and liver."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from renal_core.labels import Ct
+from renal_core.labels import Ct, Mr
 from renal_core.masks import Piece, dilate, pieces
 from renal_core.measurements.extents import Segment, Shape, closest_pair, nearest, thinned
 from renal_core.sides import KIDNEY_OFFSET_MM
@@ -22,6 +22,9 @@ _DETACHED_MM = 15.0
 _STRAY_MM = 10.0
 
 _SURFACE_SAMPLES = 1500
+
+#: The axes of a kidney on MR come from at most this many voxels of the box around it.
+_OUTLINE_VOXELS = 250_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,32 +59,45 @@ class Kidney:
     """Boolean, cropped."""
     lesions: list[Lesion]
     truncated: bool
+    outline: Volume
+    """What the axes are taken from: the parenchyma, or a coarser sample of a very large one."""
 
     @cached_property
     def volume_ml(self) -> float:
-        return int(np.count_nonzero(self.parenchyma.array)) * self.parenchyma.voxel_ml
+        return volume_ml_of(self.parenchyma)
 
     @cached_property
     def body(self) -> Shape:
         """The parenchyma without its stray pieces."""
-        main, *others = pieces(self.parenchyma)
-        whole = Shape(self.parenchyma)
+        main, *others = pieces(self.outline)
+        whole = Shape(self.outline)
         if not others:
             return whole
         surface = thinned(whole.surface_mm, 4 * _SURFACE_SAMPLES)
-        in_main = placed(main.mask, self.parenchyma)[voxels_at(self.parenchyma, surface)]
+        in_main = placed(main.mask, self.outline)[voxels_at(self.outline, surface)]
         beds = [thinned(x.shape.surface_mm, _SURFACE_SAMPLES) for x in self.lesions if x.attached]
         near = np.concatenate([surface[in_main], _first_voxel_mm(main)[None], *beds])
         strays = [piece for piece in others if _lies_apart(piece, near)]
-        kept = self.parenchyma.array.copy()
+        kept = self.outline.array.copy()
         for piece in strays:
             kept[piece.box][piece.mask.array] = False
-        return Shape(self.parenchyma.with_array(kept)) if strays else whole
+        return Shape(self.outline.with_array(kept)) if strays else whole
 
     @cached_property
     def axes(self) -> list[Segment]:
         """Length, width and thickness."""
         return self.body.principal_axes()
+
+
+@dataclass(frozen=True, eq=False)
+class Liver:
+    mask: Volume
+    """Boolean, cropped."""
+    truncated: bool
+
+    @cached_property
+    def volume_ml(self) -> float:
+        return volume_ml_of(self.mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +108,7 @@ class Anatomy:
     """Only the sides that have parenchyma."""
     lesions: list[Lesion]
     """Tumours, then cysts, each largest first."""
+    liver: Liver | None = None
 
 
 def anatomy_of(label: Volume) -> Anatomy:
@@ -103,10 +120,7 @@ def anatomy_of(label: Volume) -> Anatomy:
     near = whole.crop(grow_box(box, 1, whole.shape))
     near = near.with_array(np.ascontiguousarray(near.array))
 
-    def at_edge(mask: Volume) -> bool:
-        spans = zip(box_within(whole, mask), whole.shape, strict=True)
-        return any(span.start == 0 or span.stop == size for span, size in spans)
-
+    at_edge = partial(_at_edge, whole)
     parenchyma = {side: mask for side, value in SIDES.items() if (mask := _only(near, value))}
     surfaces = cache(lambda: {side: _surface(mask) for side, mask in parenchyma.items()})
     lesions = []
@@ -119,11 +133,47 @@ def anatomy_of(label: Volume) -> Anatomy:
     for side, mask in parenchyma.items():
         own = [lesion for lesion in lesions if lesion.side == side]
         truncated = at_edge(mask) or any(lesion.truncated for lesion in own)
-        kidneys[side] = Kidney(side, mask, own, truncated)
+        kidneys[side] = Kidney(side, mask, own, truncated, mask)
     return Anatomy(near, kidneys, lesions)
 
 
-def _only(label: Volume, value: Ct) -> Volume | None:
+def mr_anatomy_of(label: Volume) -> Anatomy:
+    """Take apart a label in the coding of ``mr_kidney_liver``. A kidney includes its cysts."""
+    whole = label.canonical()
+    box = bounding_box(whole.array)
+    if box is None:
+        return Anatomy(whole, {}, [])
+    near = whole.crop(grow_box(box, 1, whole.shape))
+    kidneys = {
+        side: Kidney(side, mask, [], _at_edge(whole, mask), _coarser(mask))
+        for side, value in SIDES.items()
+        if (mask := _only(near, value))
+    }
+    liver = _only(near, Mr.liver)
+    return Anatomy(near, kidneys, [], liver and Liver(liver, _at_edge(whole, liver)))
+
+
+def volume_ml_of(mask: Volume) -> float:
+    return int(np.count_nonzero(mask.array)) * mask.voxel_ml
+
+
+def _at_edge(whole: Volume, mask: Volume) -> bool:
+    spans = zip(box_within(whole, mask), whole.shape, strict=True)
+    return any(span.start == 0 or span.stop == size for span, size in spans)
+
+
+def _coarser(mask: Volume) -> Volume:
+    """Every so many voxels, most sparsely where they are finest."""
+    steps = np.ones(3, int)
+    while mask.array.size > _OUTLINE_VOXELS * steps.prod():
+        steps[((steps + 1) * mask.spacing_mm).argmin()] += 1
+    sample = mask.crop(tuple(slice(step // 2, None, step) for step in steps.tolist()))
+    # A few specks far apart may all be missed.
+    chosen = sample if sample.array.any() else mask
+    return chosen.with_array(np.ascontiguousarray(chosen.array))
+
+
+def _only(label: Volume, value: Ct | Mr) -> Volume | None:
     mask = label.with_array(label.array == value.value)
     box = bounding_box(mask.array)
     return None if box is None else mask.crop(box)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from renal_core.measurements.ct import rounded
+from renal_core.measurements import Figures, rounded
+from renal_core.measurements import is_truncated as is_truncated
 from renal_core.volume import Array
 
 DAYS_A_YEAR = 365.25
@@ -20,8 +19,6 @@ _DRIFT_MM = 15.0
 #: What a difference in kind, and a millimetre of difference in diameter, weigh against distance.
 _OTHER_KIND_MM = 5.0
 _SIZE_WEIGHT = 0.2
-
-Figures = dict[str, Any]
 
 
 def volume_change(before_ml: float | None, after_ml: float | None, days: float) -> Figures:
@@ -43,11 +40,6 @@ def volume_change(before_ml: float | None, after_ml: float | None, days: float) 
         "ml_per_year": ml_per_year,
         "percent_per_year": percent_per_year,
     }
-
-
-def is_truncated(figures: Figures) -> bool:
-    """Whether the scan cuts off any part of the total kidney volume."""
-    return any(x and x["truncated"] for x in (*figures["kidneys"].values(), *figures["lesions"]))
 
 
 def tumor_volume_ml(figures: Figures) -> float | None:

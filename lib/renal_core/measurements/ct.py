@@ -10,9 +10,11 @@ import numpy as np
 
 from renal_core.errors import GeometryError
 from renal_core.measurements import DEFAULT_MARGIN_MM as DEFAULT_MARGIN_MM
+from renal_core.measurements import rounded as rounded
 from renal_core.measurements.anatomy import SIDES, Anatomy, Kidney, Lesion, anatomy_of, box_within
 from renal_core.measurements.flags import flags_of
 from renal_core.measurements.landmarks import Landmarks, landmarks_of
+from renal_core.measurements.mayo import Person, with_mayo
 from renal_core.measurements.nephrometry import nephrometry_of, size_category
 from renal_core.measurements.resection import check_margin, contact_area_mm2, margin_of
 from renal_core.volume import Array, Volume
@@ -54,7 +56,7 @@ def describe(
             for tumor, margin in zip(tumors, margins, strict=True):
                 lesions[tumor] |= _surgery(tumor, kidney, landmarks[side])
                 lesions[tumor] |= _remaining(kidney, [margin])
-    return {
+    figures = {
         "format_version": FORMAT_VERSION,
         "kidneys": sides,
         "total_kidney_volume_ml": rounded(total_ml) if total_ml else None,
@@ -62,29 +64,32 @@ def describe(
         "margin_mm": margin_mm,
         "flags": flags_of(anatomy, landmarks),
     }
+    return with_mayo(figures, Person())
 
 
 def ellipsoid_volume_ml(length_mm: float, width_mm: float, thickness_mm: float) -> float:
     return pi / 6 * length_mm * width_mm * thickness_mm / 1000
 
 
-def rounded(value: float) -> float:
-    """Six significant digits: enough for a mouse, and free of rounding noise."""
-    return float(f"{value:.6g}")
-
-
-def _kidney(kidney: Kidney, parenchyma_ml: float, scan: Volume | None) -> dict[str, Any]:
+def kidney_sizes(kidney: Kidney) -> dict[str, Any]:
     length, width, thickness = (axis.length_mm for axis in kidney.axes)
-    tumor_ml, cyst_ml = (
-        sum(lesion.piece.volume_ml for lesion in kidney.lesions if lesion.kind == kind)
-        for kind in ("tumor", "cyst")
-    )
-    figures = {
+    sizes = {
         "volume_ml": kidney.volume_ml,
         "length_mm": length,
         "width_mm": width,
         "thickness_mm": thickness,
         "ellipsoid_volume_ml": ellipsoid_volume_ml(length, width, thickness),
+    }
+    return {name: rounded(value) for name, value in sizes.items()}
+
+
+def _kidney(kidney: Kidney, parenchyma_ml: float, scan: Volume | None) -> dict[str, Any]:
+    tumor_ml, cyst_ml = (
+        sum(lesion.piece.volume_ml for lesion in kidney.lesions if lesion.kind == kind)
+        for kind in ("tumor", "cyst")
+    )
+    figures = {
+        **kidney_sizes(kidney),
         "tumor_volume_ml": tumor_ml,
         "cyst_volume_ml": cyst_ml,
         "tumor_to_kidney_ratio": tumor_ml / kidney.volume_ml,
@@ -95,7 +100,7 @@ def _kidney(kidney: Kidney, parenchyma_ml: float, scan: Volume | None) -> dict[s
         "mean_hu": _mean_hu(kidney.parenchyma, scan),
         "remaining_parenchyma_ml": None,
         "remaining_parenchyma_percent": None,
-        "centre_ras_mm": _point(kidney.body.moments[0]),
+        "centre_ras_mm": point_figures(kidney.body.moments[0]),
         "truncated": kidney.truncated,
     }
 
@@ -109,7 +114,7 @@ def _lesion(lesion: Lesion, scan: Volume | None) -> dict[str, Any]:
         "diameter_mm": diameter_mm,
         "axial_diameter_mm": rounded(lesion.axial_diameter.length_mm),
         "mean_hu": _mean_hu(lesion.piece.mask, scan),
-        "centre_ras_mm": _point(lesion.shape.moments[0]),
+        "centre_ras_mm": point_figures(lesion.shape.moments[0]),
         "truncated": lesion.truncated,
         "size_category": size_category(diameter_mm) if lesion.kind == "tumor" else None,
         "nephrometry": None,
@@ -149,5 +154,5 @@ def _mean_hu(mask: Volume, scan: Volume | None) -> float | None:
     return rounded(mean) if np.isfinite(mean) else None
 
 
-def _point(point_mm: Array) -> list[float]:
+def point_figures(point_mm: Array) -> list[float]:
     return [round(mm, 2) for mm in point_mm.tolist()]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from renal_core.masks import dilate
-from renal_core.measurements.anatomy import SIDES, Anatomy, Kidney, box_within
+from renal_core.measurements.anatomy import SIDES, Anatomy, Kidney, box_within, volume_ml_of
 from renal_core.measurements.landmarks import Landmarks
 from renal_core.volume import grow_box
 
@@ -17,6 +17,11 @@ _RIND_ADDS_MM = 10.0
 
 #: From an atrophic kidney to a polycystic one. Outside it, suspect the voxel size or the label.
 _USUAL_LENGTH_MM = (40.0, 350.0)
+
+#: On MR the kidney includes its cysts. Stray pieces are judged by their share, as in a mouse.
+_MR_LENGTH_MM = (40.0, 450.0)
+_MR_STRAY_SHARE = 0.005
+_FEWEST_SLICES = 4
 
 Flag = tuple[str, str | None, str]
 
@@ -35,6 +40,24 @@ def flags_of(
     if anatomy.kidneys and thickest > _THICK_SLICES_MM:
         text = f"The slices are {thickest:.1f} mm apart: small lesions and distances are rough."
         found.append(("thick_slices", None, text))
+    return _listed(found)
+
+
+def mr_flags_of(anatomy: Anatomy) -> list[dict[str, str | None]]:
+    found = list(_of_pair(anatomy))
+    for side, kidney in anatomy.kidneys.items():
+        found += _of_size(kidney, _MR_LENGTH_MM, _MR_STRAY_SHARE * kidney.volume_ml)
+        slices = kidney.parenchyma.shape[kidney.parenchyma.spacing_mm.argmax()]
+        if slices < _FEWEST_SLICES and not kidney.truncated:
+            text = f"The {side} kidney lies on only {slices} of the slices: its sizes are rough."
+            found.append(("thick_slices", side, text))
+    if anatomy.liver and anatomy.liver.truncated:
+        text = "The scan cuts off the liver: its volume is too low."
+        found.append(("liver_truncated", None, text))
+    return _listed(found)
+
+
+def _listed(found: list[Flag]) -> list[dict[str, str | None]]:
     return [{"code": code, "side": side, "text": text} for code, side, text in found]
 
 
@@ -65,19 +88,25 @@ def _touch(anatomy: Anatomy) -> bool:
     return bool((dilate(shared == SIDES["right"].value) & (shared == SIDES["left"].value)).any())
 
 
-def _of_kidney(kidney: Kidney, landmarks: Landmarks | None) -> Iterator[Flag]:
+def _of_size(
+    kidney: Kidney, usual_mm: tuple[float, float], stray_limit_ml: float
+) -> Iterator[Flag]:
     side, length_mm = kidney.side, kidney.axes[0].length_mm
     if kidney.truncated:
         text = f"The scan cuts off the {side} kidney: its sizes are too low, and its scores unsure."
         yield "truncated", side, text
-    elif not _USUAL_LENGTH_MM[0] <= length_mm <= _USUAL_LENGTH_MM[1]:
-        text = f"The {side} kidney is {length_mm:.0f} mm long: check the label and the voxel size."
-        yield "unusual_size", side, text
-    body = kidney.body.mask
-    stray_ml = kidney.volume_ml - np.count_nonzero(body.array) * body.voxel_ml
-    if stray_ml >= _STRAY_ML:
-        text = f"{stray_ml:.1f} mL of the {side} kidney lie apart: in its volume, not in its axes."
+    elif not usual_mm[0] <= length_mm <= usual_mm[1]:
+        text = f"The {side} kidney is {length_mm:.0f} mm long: unless it is an animal's, check"
+        yield "unusual_size", side, f"{text} the label and the voxel size."
+    stray_ml = volume_ml_of(kidney.outline) - volume_ml_of(kidney.body.mask)
+    if stray_ml >= stray_limit_ml:
+        text = f"{stray_ml:.3g} mL of the {side} kidney lie apart: in its volume, not in its axes."
         yield "stray_parenchyma", side, text
+
+
+def _of_kidney(kidney: Kidney, landmarks: Landmarks | None) -> Iterator[Flag]:
+    side = kidney.side
+    yield from _of_size(kidney, _USUAL_LENGTH_MM, _STRAY_ML)
     if landmarks and any(
         axis.length_mm - np.ptp(landmarks.hull.corners_mm @ axis.direction) > _RIND_ADDS_MM
         for axis in kidney.axes
