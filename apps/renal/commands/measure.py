@@ -13,6 +13,10 @@ from renal_core.measurements import DEFAULT_MARGIN_MM
 Margin = Annotated[
     float, typer.Option("--margin-mm", help="The rim of parenchyma that goes with a tumour.")
 ]
+Age = Annotated[str | None, typer.Option("--age", help="In years at the scan, for the Mayo class.")]
+Height = Annotated[
+    str | None, typer.Option("--height", help="For the Mayo class: 1.76, 176, 176cm or 69in.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 

@@ -16,6 +16,7 @@ from renal.patients import values
 from renal.patients.sheets import Row, readings
 from renal_core.errors import RenalError, UnreadableError
 from renal_core.formats.volumes import split_name
+from renal_core.measurements.mayo import Person
 
 #: For each field, its headers in lower case without spaces or signs, and what unit may follow.
 _HEADERS = {
@@ -40,6 +41,10 @@ class Entry:
     date: date | None = None
     other: dict[str, str] = field(default_factory=dict)
     """The remaining columns, as they were typed."""
+
+    @property
+    def person(self) -> Person:
+        return Person(self.age_years, self.height_m)
 
 
 class PatientTable:

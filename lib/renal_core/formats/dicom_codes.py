@@ -6,27 +6,32 @@ import re
 from typing import Any
 
 from renal_core.errors import LabelError
-from renal_core.labels import BACKGROUND, EITHER_KIDNEY, Ct, standard_name
+from renal_core.labels import BACKGROUND, EITHER_KIDNEY, Ct, Mr, standard_name
 
 #: A code's value, scheme and meaning.
 Code = tuple[str, str, str]
 
 KIDNEY: Code = ("64033007", "SCT", "Kidney")
+LIVER: Code = ("10200004", "SCT", "Liver")
 SIDES: dict[str, Code] = {"right": ("24028007", "SCT", "Right"), "left": ("7771000", "SCT", "Left")}
 LESIONS: dict[str, Code] = {
     "tumor": ("108369006", "SCT", "Neoplasm"),
     "cyst": ("367643001", "SCT", "Cyst"),
 }
+#: The type of each kind of segment, and the organ that it lies in.
+TYPES = {EITHER_KIDNEY: KIDNEY, Mr.liver.name: LIVER} | LESIONS
+ORGANS = dict.fromkeys(TYPES, KIDNEY) | {Mr.liver.name: LIVER}
 ANATOMY: Code = ("123037004", "SCT", "Anatomical Structure")
 ABNORMALITY: Code = ("49755003", "SCT", "Morphologically Abnormal Structure")
 
 #: What tools give a segment that nobody has coded.
 _UNCODED = {"tissue", "organ"}
 _KIDNEYS = (EITHER_KIDNEY, Ct.kidney_right.name, Ct.kidney_left.name)
-_NAMES = (*_KIDNEYS, *LESIONS, BACKGROUND)
-_BY_VALUE = {code[0]: name for name, code in ({EITHER_KIDNEY: KIDNEY} | LESIONS).items()}
+_NAMES = (*_KIDNEYS, *LESIONS, Mr.liver.name, BACKGROUND)
+_BY_VALUE = {code[0]: name for name, code in TYPES.items()}
 _TUMOR_WORDS = {"mass", "neoplasm"}
 _RENAL_WORDS = {"kidney", "renal"}
+_LIVER_WORDS = {"liver", "hepatic", "total", "whole"}
 _PLAIN_WORDS = {"segment", "label", "lesion", "tumor", "tumour", "cyst", *_TUMOR_WORDS, *SIDES}
 
 
@@ -41,6 +46,8 @@ def structure_of(segment: Any) -> str:
     name = _known(label)
     if name is None:
         name = _BY_VALUE.get(kind.get("CodeValue", "")) or _known(meaning)
+        if name == Mr.liver.name and not _words(label) <= _PLAIN_WORDS | _LIVER_WORDS:
+            name = None
     if name is None:
         return BACKGROUND if (_words(label) & _words(meaning)) - _UNCODED else label
     region = _first(segment, "AnatomicRegionSequence")
@@ -72,11 +79,11 @@ def outlines_a_kidney(segments: Any) -> bool:
 
 
 def _lesion(name: str, label: str, region: str) -> str:
-    """A lesion of another organ is not ours. Where only the label hints at one, we do not guess."""
+    """A lesion of another organ is part of it. Where only the label hints at one, we refuse."""
     if _RENAL_WORDS & (_words(region) | _words(label)):
         return name
     if _words(region) - {"abdomen"}:
-        return BACKGROUND
+        return Mr.liver.name if _words(region) & {Mr.liver.name} else BACKGROUND
     return name if _known(label) or _words(label) <= _PLAIN_WORDS else label
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pydicom
+from pydicom.uid import UID
 
 from renal_core.errors import GeometryError, LabelError, RenalError, UnreadableError
 from renal_core.formats.dicom_codes import structure_of
@@ -20,31 +22,43 @@ from renal_core.volume import LPS_TO_RAS, SAME_GRID_VOXELS, Array, Volume
 MANUFACTURER = "Renal"
 
 #: Where segments overlap, the later in this list wins.
-_RANKED = (BACKGROUND, EITHER_KIDNEY, "kidney_right", "kidney_left", "cyst", "tumor")
+_RANKED = (BACKGROUND, "liver", EITHER_KIDNEY, "kidney_right", "kidney_left", "cyst", "tumor")
+
+#: What a structure counts as, where the modality's labels have none for it.
+_ON_CT = {"liver": BACKGROUND}
+_ON_MR = {"cyst": EITHER_KIDNEY, "tumor": EITHER_KIDNEY}
 
 #: A structure that ends on less than this share of its widest slice was not cut off.
 _TAPERED = 0.5
 
 
 def read_seg(
-    path: Path, scan: Volume | None = None, series_uid: str | None = None
+    path: Path,
+    scan: Volume | None = None,
+    series_uid: str | None = None,
+    modality: str | None = None,
 ) -> tuple[Volume, dict[int, str]]:
-    """The voxels, and the name of each value. With a scan, slices are as far apart as its own."""
+    """The voxels, and the name of each value. With a scan, slices are as far apart as its own.
+
+    The result's modality is the one given, or else the scan's, or else that of the SEG's source.
+    """
     try:
         dataset = pydicom.dcmread(path)
         if dataset.get("Modality") != "SEG":
             raise UnreadableError(f"it is a DICOM {dataset.get('Modality')} file, and not a SEG")
         if series_uid and (sources := source_series(dataset)) and series_uid not in sources:
             raise LabelError(f"the SEG belongs to another series, {sources[0]}")
-        label = _voxels(dataset, _frame_reader(dataset, path), scan)
+        modality = modality or (scan and scan.modality) or _source_modality(dataset)
+        names = {int(x.SegmentNumber): _name(x, modality) for x in dataset.SegmentSequence}
+        label = _voxels(dataset, names, _frame_reader(dataset, path), scan)
     except (RenalError, OSError, MemoryError):
         raise
     except Exception as error:  # pydicom raises many kinds for a broken file.
         raise UnreadableError(f"it is not a readable DICOM SEG: {error}") from error
     if scan is None and dataset.get("Manufacturer") != MANUFACTURER:
         label = _with_room_at_the_ends(label)
-    used = {structure_of(segment) for segment in dataset.SegmentSequence}
-    return label, {value: name for value, name in enumerate(_RANKED) if name in used}
+    label = replace(label, modality=modality)
+    return label, {value: name for value, name in enumerate(_RANKED) if name in names.values()}
 
 
 def source_series(seg: Any) -> list[str]:
@@ -60,8 +74,23 @@ def source_instances(seg: Any) -> Collection[str]:
     ]
 
 
-def _voxels(dataset: Any, frame: Callable[[int], Array], scan: Volume | None) -> Volume:
-    names = {int(item.SegmentNumber): structure_of(item) for item in dataset.SegmentSequence}
+def _source_modality(seg: Any) -> str | None:
+    """``CT`` or ``MR``, by the class of the images that a SEG refers to."""
+    for series in seg.get("ReferencedSeriesSequence") or ():
+        for instance in series.get("ReferencedInstanceSequence") or ():
+            words = UID(instance.get("ReferencedSOPClassUID") or "").name.split()
+            return next((word for word in words if word in ("CT", "MR")), None)
+    return None
+
+
+def _name(segment: Any, modality: str | None) -> str:
+    name = structure_of(segment)
+    return (_ON_MR if modality == "MR" else _ON_CT).get(name, name)
+
+
+def _voxels(
+    dataset: Any, names: dict[int, str], frame: Callable[[int], Array], scan: Volume | None
+) -> Volume:
     affine, places = _grid(dataset, scan)
     shape = checked_shape((dataset.Columns, dataset.Rows, int(places.max()) + 1))
     planes = np.zeros(shape[::-1], np.uint8)

@@ -18,7 +18,7 @@ from renal_core.formats import dicom_codes as codes
 from renal_core.formats.dicom_origin import NAMES, Origin, Slice, dataset_of, decimals
 from renal_core.formats.provenance import Provenance
 from renal_core.formats.seg_reader import MANUFACTURER
-from renal_core.labels import EITHER_KIDNEY
+from renal_core.labels import EITHER_KIDNEY, Mr
 from renal_core.measurements.anatomy import SIDES, anatomy_of, box_within
 from renal_core.volume import Array, Volume, bounding_box
 
@@ -27,7 +27,7 @@ _NEURAL_NETWORK = Code("123110", "DCM", "Artificial Intelligence")
 
 @dataclass(frozen=True)
 class Part:
-    """What one segment holds: a kidney, or one side's tumours or cysts."""
+    """What one segment holds: a kidney, the liver, or one side's tumours or cysts."""
 
     kind: str
     side: str | None
@@ -54,7 +54,7 @@ def segmentation(label: Volume, origin: Origin, made: Provenance) -> tuple[Datas
         np.ones((1, origin.rows, origin.columns), np.uint8),
         hd.seg.SegmentationTypeValues.BINARY,
         [_description(number, part, made) for number, part in enumerate(parts, start=1)],
-        **identity(made, "SEG", "Kidneys"),
+        **identity(made, "SEG", "Kidneys and liver" if label.modality == "MR" else "Kidneys"),
         manufacturer_model_name=MANUFACTURER,
         software_versions=version("renal"),
         device_serial_number="none",
@@ -98,7 +98,9 @@ def _numbered(label: Volume) -> tuple[Array, list[Part]]:
     anatomy, canonical = anatomy_of(label), result.canonical()
     masks = [(Part(EITHER_KIDNEY, side), k.parenchyma) for side, k in anatomy.kidneys.items()]
     masks += [(Part(x.kind, x.side), x.piece.mask) for x in anatomy.lesions]
-    kinds, sides = (EITHER_KIDNEY, *codes.LESIONS), (*SIDES, None)
+    if anatomy.liver:
+        masks.append((Part(Mr.liver.name, None), anatomy.liver.mask))
+    kinds, sides = codes.TYPES, (*SIDES, None)
     present = {part for part, _ in masks}
     parts = [part for kind in kinds for side in sides if (part := Part(kind, side)) in present]
     for part, mask in masks:
@@ -113,7 +115,7 @@ def _description(number: int, part: Part, made: Provenance) -> Any:
         number,
         part.kind if is_lesion else part.name,
         Code(*codes.ABNORMALITY if is_lesion else codes.ANATOMY),
-        Code(*codes.LESIONS.get(part.kind, codes.KIDNEY)),
+        Code(*codes.TYPES[part.kind]),
         "AUTOMATIC" if made.model_version else "SEMIAUTOMATIC",
         hd.AlgorithmIdentificationSequence(
             MANUFACTURER, _NEURAL_NETWORK, (made.model_version or version("renal"))[:64]
@@ -138,6 +140,7 @@ _COLOURS = {
     "kidney": [38000, 33000, 20000],
     "kidney_right": [38000, 33000, 20000],
     "kidney_left": [44000, 20000, 41000],
+    "liver": [46000, 37000, 52000],
     "tumor": [36000, 50000, 43000],
     "cyst": [56000, 33000, 52000],
 }

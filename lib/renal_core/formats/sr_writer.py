@@ -16,7 +16,8 @@ from renal_core.formats.dicom_origin import Origin
 from renal_core.formats.provenance import Provenance
 from renal_core.formats.seg_reader import MANUFACTURER
 from renal_core.formats.seg_writer import Part, identity, segmentation, stamp
-from renal_core.labels import EITHER_KIDNEY
+from renal_core.labels import EITHER_KIDNEY, Mr
+from renal_core.measurements import is_truncated
 from renal_core.volume import Volume
 
 _ML, _MM = Code("mL", "UCUM", "milliliter"), Code("mm", "UCUM", "millimeter")
@@ -37,7 +38,12 @@ _CONCEPTS = {
         Code("SPLIT", "99RENAL", "Share of all renal parenchyma"),
         Code("%", "UCUM", "percent"),
     ),
+    "height_adjusted_tkv_ml_per_m": (
+        Code("HTTKV", "99RENAL", "Height-adjusted total kidney volume"),
+        Code("mL/m", "UCUM", "milliliter per meter"),
+    ),
 }
+_MAYO = Code("MAYO", "99RENAL", "Mayo imaging class, if the disease is typical")
 _TRUNCATED = Code("CUT", "99RENAL", "Cut by the edge of the scan")
 _ANSWERS = {True: Code("373066001", "SCT", "Yes"), False: Code("373067005", "SCT", "No")}
 
@@ -55,11 +61,13 @@ def label_documents(
         for number, part in enumerate(parts, start=1)
     ]
     counts = Counter[Part]()
-    for lesion in figures["lesions"][:_MAX_LESIONS]:
+    for lesion in figures.get("lesions", [])[:_MAX_LESIONS]:
         part = Part(lesion["kind"], lesion["side"])
         counts[part] += 1
         described = _described(f"{part.name}_{counts[part]}", part, lesion, made)
         groups.append(sr.MeasurementsAndQualitativeEvaluations(**described))
+    if label.modality == "MR" and figures["total_kidney_volume_ml"]:
+        groups.append(_total_group(figures, made))
     content = sr.MeasurementReport(
         sr.ObservationContext(**_observer(made)),
         Code("363679005", "SCT", "Imaging procedure"),
@@ -100,6 +108,8 @@ def _stand_in(origin: Origin, series_uid: str, instance_uid: str) -> Dataset:
 def _figures_of(part: Part, figures: dict[str, Any]) -> dict[str, Any]:
     if part.kind == EITHER_KIDNEY:
         return figures["kidneys"].get(part.side) or {}
+    if part.kind == Mr.liver.name:
+        return dict(figures["liver"])
     own = [x for x in figures["lesions"] if Part(x["kind"], x["side"]) == part]
     return {
         "volume_ml": sum(lesion["volume_ml"] for lesion in own),
@@ -119,13 +129,22 @@ def _segment_group(
     )
 
 
+def _total_group(figures: dict[str, Any], made: Provenance) -> Any:
+    total = {"volume_ml": figures["total_kidney_volume_ml"], "truncated": is_truncated(figures)}
+    described = _described("total_kidney", Part(EITHER_KIDNEY, None), figures | total, made)
+    if name := figures["mayo_class"]:
+        answer = Code(f"MAYO{name}", "99RENAL", f"Class {name}")
+        described["qualitative_evaluations"].append(sr.QualitativeEvaluation(_MAYO, answer))
+    return sr.MeasurementsAndQualitativeEvaluations(**described)
+
+
 def _described(name: str, part: Part, figures: dict[str, Any], made: Provenance) -> dict[str, Any]:
     side = Code(*codes.SIDES[part.side]) if part.side else None
     cut = [figures["truncated"]] if figures else []
     return {
         "tracking_identifier": sr.TrackingIdentifier(made.uid("finding", name), name),
-        "finding_type": Code(*codes.LESIONS.get(part.kind, codes.KIDNEY)),
-        "finding_sites": [sr.FindingSite(Code(*codes.KIDNEY), laterality=side)],
+        "finding_type": Code(*codes.TYPES[part.kind]),
+        "finding_sites": [sr.FindingSite(Code(*codes.ORGANS[part.kind]), laterality=side)],
         "measurements": [
             sr.Measurement(concept, float(f"{figures[field]:.6g}"), unit)
             for field, (concept, unit) in _CONCEPTS.items()

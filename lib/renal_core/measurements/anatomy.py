@@ -112,7 +112,9 @@ class Anatomy:
 
 
 def anatomy_of(label: Volume) -> Anatomy:
-    """Take apart a label in the coding of ``ct_kidney_tumor``."""
+    """Take apart a label in the coding of ``ct_kidney_tumor``, unless its modality is MR."""
+    if label.modality == "MR":
+        return mr_anatomy_of(label)
     whole = label.canonical()
     box = bounding_box(whole.array)
     if box is None:
