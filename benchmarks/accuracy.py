@@ -14,7 +14,7 @@ from renal_core.models import CT_KIDNEY_TUMOR as MODEL
 from renal_core.weights import load_weights, shipped_path
 from renal_infers.ct import CtSegmenter
 from renal_scoring.uncertainty import uncertainty
-from renal_trainers.ct.public import is_validation
+from renal_trainers.public import is_validation
 
 
 def cases(data, name, validation):

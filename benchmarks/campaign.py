@@ -32,6 +32,7 @@ from renal_trainers.cases import prepare
 from renal_trainers.ct import public
 from renal_trainers.ct.patches import CtPatches
 from renal_trainers.loop import Schedule, train
+from renal_trainers.public import is_validation, patient
 
 ORDERS = ("varied", "uncertainty", "entropy", "shuffle")
 LABELS = (12, 24, 48)
@@ -49,12 +50,12 @@ def slabs(paths):
 def split(data):
     """The paths of the starting, pool and judging slabs; no patient is in two."""
     train_paths = sorted((data / "ct_kits_slabs/train").glob("*.nii.gz"))
-    judged = [p for p in train_paths if public.is_validation(p)]
+    judged = [p for p in train_paths if is_validation(p)]
     rest = [p for p in train_paths if p not in judged]
-    start = {public.patient(p) for p in rest[:START_SLABS]}
+    start = {patient(p) for p in rest[:START_SLABS]}
     return (
-        [p for p in rest if public.patient(p) in start],
-        [p for p in rest if public.patient(p) not in start],
+        [p for p in rest if patient(p) in start],
+        [p for p in rest if patient(p) not in start],
         judged + sorted((data / "ct_kits_slabs/test").glob("*.nii.gz")),
     )
 

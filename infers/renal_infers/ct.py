@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from renal_core.errors import TooLargeError
 from renal_core.masks import Piece, dilate
 from renal_core.measurements.ct import measure_ct
 from renal_core.models import Stage
@@ -15,10 +14,8 @@ from renal_core.resample import Lattice, resample
 from renal_core.sides import assign_sides
 from renal_core.volume import Array, Box, Volume, bounding_box, grow_box
 from renal_infers import kidney_rules
-from renal_infers.modality import check_modality
+from renal_infers.modality import check_extent, check_modality
 from renal_infers.segmenter import Crop, Segmentation, Segmenter
-
-MAX_EXTENT_MM = 2500.0
 
 _MARGIN_MM = 12.0
 
@@ -26,15 +23,19 @@ _MARGIN_MM = 12.0
 _LEEWAY = 2
 
 
+class CtSegmentation(Segmentation):
+    unscored = (1,)  # Lesions count as tumours, and as part of the kidney.
+
+
 class CtSegmenter(Segmenter):
     def __call__(self, scan: Volume) -> Segmentation:
         check_modality(scan, self.model)
-        _check_extent(scan)
+        check_extent(scan)
         view = scan.canonical()
         label = scan.with_array(np.zeros(scan.shape, np.uint8, order="F"))
         crops = self._crops(view, label.canonical().array)
         assign_sides(label, scan=scan)
-        return Segmentation(scan, label, crops)
+        return CtSegmentation(scan, label, crops)
 
     def measure(self, segmentation: Segmentation) -> dict[str, Any]:
         return measure_ct(segmentation.label, segmentation.scan)
@@ -89,15 +90,6 @@ class CtSegmenter(Segmenter):
         decided = kidney_rules.decide(probability, image, resample(found.array, coarse), at_edge)
         label[box] = kidney_rules.paint(decided, lattice, box)
         return Crop(box, lattice, image, probability, np.logical_and.accumulate(decided > 0.5))
-
-
-def _check_extent(scan: Volume) -> None:
-    extent = scan.spacing_mm * scan.shape
-    if extent.max() > MAX_EXTENT_MM or np.median(extent) > MAX_EXTENT_MM / 2:
-        raise TooLargeError(
-            f"the header makes the scan {' × '.join(f'{mm:.0f}' for mm in extent)} mm, which is "
-            "larger than a patient; check its voxel size"
-        )
 
 
 def _box_around(view: Volume, piece: Piece) -> Box:

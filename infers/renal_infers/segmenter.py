@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from renal_core.models import Stage
 from renal_core.resample import Lattice
@@ -37,6 +37,11 @@ class Segmentation:
     label: Volume
     """On the scan's own grid."""
     crops: list[Crop]
+
+    expected: ClassVar[tuple[int, ...]] = (0,)
+    """The regions that such a scan nearly always shows."""
+    unscored: ClassVar[tuple[int, ...]] = ()
+    """The regions that do not count towards its uncertainty."""
 
     def view(self, volume: Volume) -> Volume:
         """A volume on the scan's grid, with its axes as the crops have them."""

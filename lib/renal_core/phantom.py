@@ -16,6 +16,9 @@ Triple = tuple[float, float, float]
 _AIR, _FAT, _MUSCLE, _MARROW, _BONE = -1000, -100, 52, 190, 700
 _ENDLESS = 1e4
 
+#: Its centre and radii.
+LIVER: tuple[Triple, Triple] = (62, 22, 112), (72, 66, 72)
+
 
 @dataclass(frozen=True)
 class Phantom:
@@ -112,7 +115,7 @@ def _paint_trunk(canvas: _Canvas) -> None:
         radii = rng.uniform((8, 8, 12), (17, 14, 35))
         canvas.blob(centre, tuple(radii), canvas.enhanced(35, 85))
         canvas.blob(centre, tuple(radii - 3), rng.choice([15, 30, 50, _AIR]))
-    canvas.blob((62, 22, 112), (72, 66, 72), canvas.enhanced(58, 112))  # Liver.
+    canvas.blob(*LIVER, canvas.enhanced(58, 112))
     canvas.blob((-100, -18, 108), (30, 44, 48), canvas.enhanced(48, 125))  # Spleen.
     canvas.blob((-45, 48, 100), (38, 30, 50), 25)  # Stomach.
     canvas.blob((-10, 4, 0), (10, 10, _ENDLESS), canvas.enhanced(42, 230))  # Aorta.

@@ -63,6 +63,17 @@ def resample(array: Array, lattice: Lattice, *, window: tuple[float, float] | No
     return np.asarray(weights[0] @ planes.reshape(len(planes), -1)).reshape(lattice.shape)
 
 
+def nearest(array: Array, lattice: Lattice) -> Array:
+    """Sample a label, repeating its edges."""
+    indices = (
+        np.floor(origin + by * np.arange(count) + 0.5).astype(int).clip(0, size - 1)
+        for origin, by, count, size in zip(
+            lattice.origin, lattice.step, lattice.shape, array.shape, strict=True
+        )
+    )
+    return np.ascontiguousarray(array[np.ix_(*indices)])
+
+
 def _axis_weights(size: int, origin: float, step: float, count: int) -> tuple[Array, slice]:
     """Each source voxel's share in each sample, and the range of voxels that have one."""
     centres = np.clip(origin + step * np.arange(count), 0, size - 1)

@@ -8,10 +8,10 @@ from renal_core.resample import resample
 from renal_core.volume import Array, Volume
 from renal_infers.segmenter import Crop, Segmentation
 
-_KIDNEY, _TUMOR = 0, 2
-_SMOOTH_ML = 0.3
+#: The smallest thing worth drawing, in the network's voxels. On CT it is 0.3 mL.
+_LEAST_VOXELS = 60
 
-#: When no kidney is found, either the scan holds none or the whole label is missing.
+#: When an organ is not found, either the scan lacks it or its whole label is missing.
 _NOTHING_FOUND = 1.0
 
 _DOUBTFUL_SLICES = 3
@@ -19,43 +19,52 @@ _SLICES_APART_MM = 12.0
 
 
 def uncertainty(segmentation: Segmentation) -> float:
-    """The expected value of 2 − kidney Dice − tumour Dice, by the network's own probabilities."""
-    if not segmentation.crops:
+    """The expected value of 1 − Dice by the network's own probabilities, summed over regions."""
+    crops = segmentation.crops
+    if not crops:
         return _NOTHING_FOUND
     error = 0.0
-    for region in (_KIDNEY, _TUMOR):
-        overlap = total = _SMOOTH_ML
-        for crop in segmentation.crops:
-            believed, drawn = crop.probability[region], crop.drawn[region]
-            overlap += 2 * believed[drawn].sum() * crop.image.voxel_ml
-            total += (believed.sum() + drawn.sum()) * crop.image.voxel_ml
-        error += 1 - overlap / total
+    for region in set(range(len(crops[0].probability))) - set(segmentation.unscored):
+        believed = np.concatenate([crop.probability[region].ravel() for crop in crops])
+        drawn = np.concatenate([crop.drawn[region].ravel() for crop in crops])
+        if drawn.any():
+            overlap = 2 * believed[drawn].sum() + _LEAST_VOXELS
+            error += 1 - overlap / (believed.sum() + drawn.sum() + _LEAST_VOXELS)
+        elif region in segmentation.expected:
+            error += _NOTHING_FOUND
+        else:
+            # Leaving a region out is wholly right or wholly wrong, so only its best spot counts.
+            # Nearly every scan has a faint one, which the square discounts.
+            count = min(_LEAST_VOXELS, believed.size)
+            error += np.partition(believed, -count)[-count:].mean() ** 2
     return float(error)
 
 
 def doubt(crop: Crop) -> Array:
     """For each voxel, from 0 to 1, how far the network disagrees with what was drawn.
 
-    Every outline is unsure by a voxel, so the kidney's counts for less than a lesion's.
+    Every outline is unsure by a voxel, so the first region's counts for less than the others'.
     """
-    kidney, lesion, tumor = np.abs(crop.probability - crop.drawn)
-    return np.asarray(np.maximum(kidney, 2 * np.maximum(lesion, tumor)).clip(0, 1) ** 2)
+    apart = np.abs(crop.probability - crop.drawn)
+    apart[1:] *= 2
+    return np.asarray(apart.max(axis=0).clip(0, 1) ** 2)
 
 
 def uncertainty_map(segmentation: Segmentation) -> Volume:
     """``doubt`` on the scan's own grid, from 0 to 255."""
     result = segmentation.label.with_array(np.zeros(segmentation.label.shape, np.uint8, order="F"))
     for crop in segmentation.crops:
-        result.canonical().array[crop.box] = 255 * resample(
-            doubt(crop), crop.lattice.inverse(crop.box)
-        )
+        back = crop.lattice.inverse(crop.box)
+        segmentation.view(result).array[crop.box] = 255 * resample(doubt(crop), back)
     return result
 
 
 def doubtful_slices(segmentation: Segmentation) -> list[dict[str, int]]:
-    """The ``axis`` and ``index``, in the scan's grid, of a few axial slices to look at first."""
+    """The ``axis`` and ``index``, in the scan's grid, of a few slices to look at first."""
     label = segmentation.label
-    axis = int(np.abs(label.affine[2, :3] / label.spacing_mm).argmax())
+    axis = int(
+        np.abs(np.linalg.solve(label.affine, segmentation.view(label).affine[:, 0])[:3]).argmax()
+    )
     levels = []
     for crop in segmentation.crops:
         for level, amount in enumerate(doubt(crop).sum(axis=(1, 2))):

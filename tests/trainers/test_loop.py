@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from renal_trainers.ct.appearance import with_enhancement
 
 from renal_core.models import CT_KIDNEY_TUMOR as MODEL
 from renal_core.torch_network import Network
 from renal_trainers import loop
 from renal_trainers.cases import Example, prepare
+from renal_trainers.ct.appearance import with_enhancement
 from renal_trainers.ct.patches import KIDNEY_OR_CYST, CtPatches
 from renal_trainers.loop import Schedule, train
 from renal_trainers.loss import region_loss

@@ -8,7 +8,7 @@ import cc3d
 import numpy as np
 
 from renal_core.models import Model, Stage
-from renal_core.resample import Lattice, resample
+from renal_core.resample import Lattice, nearest, resample
 from renal_core.volume import Array, Volume, bounding_box, grow_box
 
 #: Candidate patch centres kept for each kind of place in a case.
@@ -75,15 +75,9 @@ def prepare(
     lattice = Lattice.covering(tuple(slice(0, size) for size in scan.shape), step)
     low, high = model.window
     image = (resample(scan.array, lattice, window=model.window) - low) * (255 / (high - low))
-    nearest = (
-        np.rint(origin + by * np.arange(count)).astype(int).clip(0, size - 1)
-        for origin, by, count, size in zip(
-            lattice.origin, step, lattice.shape, scan.shape, strict=True
-        )
-    )
     return Case(
         image=np.rint(image).astype(np.uint8),
-        label=np.ascontiguousarray(label.array[np.ix_(*nearest)], np.uint8),
+        label=nearest(label.array, lattice).astype(np.uint8),
         spacing_mm=scan.spacing_mm * step,
         weight=example.weight,
         labelled=example.labelled,

@@ -124,12 +124,6 @@ def _batch(network: Network, source: PatchSource, schedule: Schedule) -> tuple[T
             known[clicked],
             offsets_mm(source.stage, schedule.patch, source.device),
         )
-    if design.observers > 1:
-        # Like the folds of a cross-validation, each observer is kept from a share of the patches.
-        turns = torch.arange(max(schedule.batch, design.observers), device=source.device)
-        shown = turns[: schedule.batch, None] % design.observers != turns[: design.observers]
-        known = (known[..., None, :] * shown[:, None, None, None, :, None]).flatten(-2)
-        target = target.tile(design.observers)
     return inputs, target, known
 
 

@@ -59,8 +59,19 @@ class Pool:
         """Copy to the device without waiting for it."""
         return torch.as_tensor(values, dtype=dtype).to(self.device, non_blocking=True)
 
-    def cut(self, cases: Array, centres: Array, matrices: Array, offsets: Tensor) -> Patches:
-        """Sample each case at ``centre + matrix @ offset``. Nothing is known outside the scan."""
+    def cut(
+        self,
+        cases: Array,
+        centres: Array,
+        matrices: Array,
+        offsets: Tensor,
+        *,
+        whole_slices: bool = False,
+    ) -> Patches:
+        """Sample each case at ``centre + matrix @ offset``. Nothing is known outside the scan.
+
+        ``whole_slices`` takes the nearest slice, in place of a blend of two.
+        """
         steps = self.tensor(matrices / self.spacings[cases][:, :, None])
         shapes = self.shapes[cases]
         strides = np.stack([shapes[:, 1] * shapes[:, 2], shapes[:, 2], np.ones(len(cases))], 1)
@@ -80,6 +91,8 @@ class Pool:
             sides.append(
                 [(clamped.long() * jump, 1 - share), (clamped.ceil().long() * jump, share)]
             )
+            if whole_slices and axis == 0:
+                sides[0] = [(nearest - start, torch.ones_like(share))]
         image = torch.zeros_like(share)
         target = torch.zeros((*share.shape, len(self.stage.regions)), device=self.device)
         for (z, z_share), (y, y_share), (x, x_share) in product(*sides):
@@ -112,6 +125,12 @@ def offsets_mm(stage: Stage, shape: tuple[int, int, int], device: torch.device) 
         for size, step in zip(shape, stage.spacing_mm, strict=True)
     ]
     return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1)[None]
+
+
+def blur(image: Tensor) -> Tensor:
+    padded = functional.pad(image, (1, 1, 1, 1), mode="replicate")
+    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
 
 
 def each(values: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ MR_KIDNEY_LIVER = Model(
     window=(0.0, 1.0),
     segmenter=Stage(
         "segmenter",
-        spacing_mm=(7.0, 2.5, 2.5),
+        spacing_mm=(6.0, 2.5, 2.5),
         regions=(frozenset({Mr.kidney_right, Mr.kidney_left}), frozenset({Mr.liver})),
-        architecture=Architecture((8, 24, 48, 80, 112), (0, 0, 1, 1, 1), context=1, outputs=2),
+        architecture=Architecture((8, 24, 40, 64, 96), (0, 0, 1, 1, 1), context=1, outputs=2, observers=3),
     ),
 )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from renal_trainers.sampling import Patches, Pool, each
+from renal_trainers.sampling import Patches, Pool, blur, each
 
 #: Unenhanced kidney, in HU.
 PLAIN_KIDNEY_HU = 33.0
@@ -34,10 +34,10 @@ def vary(patches: Patches, pool: Pool, rng: np.random.Generator) -> None:
     # Without contrast, a lesion inside the outline cannot be seen, so missing it costs little.
     patches.known[..., 1:] *= 1 - 0.8 * plain[..., None] * patches.target[..., 1:]
 
-    image = torch.lerp(image, _blur(image), uniform(-0.9, 1.0, chance=0.6))
+    image = torch.lerp(image, blur(image), uniform(-0.9, 1.0, chance=0.6))
     image = torch.lerp(image, _across_slices(image), uniform(0, 1, chance=0.2))
     noise = torch.randn_like(image)
-    noise = torch.lerp(noise, 2.6 * _blur(noise), uniform(0, 1))
+    noise = torch.lerp(noise, 2.6 * blur(noise), uniform(0, 1))
     fine = (1.3 / pool.stage.spacing_mm[1]) ** 0.7  # Larger pixels average noise away.
     sigma = uniform(0, 12, 0.5) + uniform(10, 35, 0.12) + plain * uniform(4, 16)
     image = image + noise * sigma * fine
@@ -77,12 +77,6 @@ def _brightest(image: Tensor) -> Tensor:
     padded = functional.pad(image, (1, 1, 1, 1), mode="replicate")
     rows = padded[..., :-2, :].maximum(padded[..., 1:-1, :]).maximum(padded[..., 2:, :])
     return rows[..., :-2].maximum(rows[..., 1:-1]).maximum(rows[..., 2:])
-
-
-def _blur(image: Tensor) -> Tensor:
-    padded = functional.pad(image, (1, 1, 1, 1), mode="replicate")
-    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
-    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
 
 
 def _across_slices(image: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator
 from itertools import starmap
 from pathlib import Path
@@ -10,12 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from renal_core.errors import NotFoundError
-from renal_core.formats import nifti
 from renal_core.labels import Ct
 from renal_core.volume import Volume, bounding_box
 from renal_trainers.cases import Example
 from renal_trainers.ct.patches import KIDNEY_OR_CYST
+from renal_trainers.public import pairs
 
 #: Each whole scan is drawn as often as this many slabs: they hold the healthy anatomy.
 _WHOLE_SCAN_WEIGHT = 5.0
@@ -23,36 +21,15 @@ _WHOLE_SCAN_WEIGHT = 5.0
 #: Kidney darker than this is unenhanced: a plain scan as a whole, or a cyst in places.
 _UNENHANCED_HU = 45.0
 
-_FOLDS = 6
-
-
-def patient(path: Path) -> str:
-    """``case_00012_s0018.nii.gz`` is a slab of the patient ``case_00012``."""
-    return "_".join(path.name.split(".")[0].split("_")[:2])
-
-
-def is_validation(path: Path) -> bool:
-    """Whether a scan's patient is in the sixth of the train split that can be held out."""
-    return zlib.crc32(patient(path).encode()) % _FOLDS == 0
-
 
 def examples(data: Path, *, hold_out: bool) -> Iterator[Example]:
     """The train splits. The networks are blind to side, so any kidney is coded as the right."""
-    yield from starmap(from_kits, _pairs(data / "ct_kits_slabs/train", hold_out))
+    yield from starmap(from_kits, pairs(data / "ct_kits_slabs/train", hold_out))
     yield from btcv_examples(data, hold_out=hold_out)
 
 
 def btcv_examples(data: Path, *, hold_out: bool = False) -> Iterator[Example]:
-    return starmap(_from_btcv, _pairs(data / "ct_btcv/train", hold_out))
-
-
-def _pairs(folder: Path, hold_out: bool) -> Iterator[tuple[Volume, Volume]]:
-    paths = sorted(folder.glob("*.nii.gz"))
-    if not paths:
-        raise NotFoundError(f"no scans in {folder}")
-    for path in paths:
-        if not (hold_out and is_validation(path)):
-            yield nifti.read(path), nifti.read(folder / "labels/final" / path.name)
+    return starmap(_from_btcv, pairs(data / "ct_btcv/train", hold_out))
 
 
 def from_kits(scan: Volume, label: Volume) -> Example:

@@ -1,0 +1,99 @@
+"""Training patches for MR: whole slices, turned and stretched in plane, and lit otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from renal_core.labels import Mr
+from renal_core.models import Model, Stage
+from renal_trainers.cases import CENTRES, Case
+from renal_trainers.sampling import Patches, Pool, blur, each, offsets_mm, random_poses
+
+#: The share of patches near a kidney, near the liver, and anywhere in the body.
+_PLACES = (0.5, 0.3, 0.2)
+
+#: The network is blind to a kidney's side. Mirroring keeps it from relying on the liver's.
+_MIRRORED = 0.15
+
+
+class MrPatches:
+    """Draws batches. Each observer is kept from one fold of the cases."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        model: Model,
+        stage: Stage,
+        device: torch.device,
+        rng: np.random.Generator,
+    ) -> None:
+        self.stage, self.window, self.device, self.rng = stage, model.window, device, rng
+        self.pool = Pool(cases, stage, model.window, {}, device)
+        weights = np.array([case.weight for case in cases])
+        self.chances = weights / weights.sum()
+        self.centres = np.stack([self._centres(case) for case in cases])
+        observers = stage.architecture.observers
+        folds = np.arange(len(cases))[:, None] % observers
+        shown = (folds != np.arange(observers)) | (len(cases) < observers)
+        labelled = [
+            [c.labelled is None or bool(c.labelled & r) for r in stage.regions] for c in cases
+        ]
+        self.taught = (shown[:, :, None] & np.array(labelled)[:, None]).reshape(len(cases), -1)
+
+    def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches:
+        rng, pool = self.rng, self.pool
+        # Every batch has nearly the same mixture, which steadies batch normalisation.
+        draws = (np.arange(count) + rng.random((2, 1))) / count
+        cases = np.searchsorted(self.chances.cumsum()[:-1], draws[0])
+        places = np.searchsorted(np.cumsum(_PLACES[:-1]), rng.permutation(draws[1]))
+        centres = self.centres[cases, places, rng.integers(CENTRES, size=count)].astype(float)
+        levels = np.rint(centres[:, 0] + rng.normal(0, 2, count))
+        centres[:, 0] = levels.clip(1, pool.shapes[cases, 0] - 2) + (shape[0] - 1) / 2 % 1
+        # Patches lean towards the middle, so that little of them is outside the scan.
+        middles = pool.shapes[cases, 1:] / 2
+        centres[:, 1:] += (middles - centres[:, 1:]) * rng.uniform(0, 0.8, (count, 2))
+        centres[:, 1:] += rng.normal(0, 15, (count, 2)) / pool.spacings[cases, 1:]
+
+        scales = np.exp(rng.uniform(-0.2, 0.2, (count, 1)) + rng.uniform(-0.1, 0.1, (count, 3)))
+        scales[:, 0] = 1
+        poses = random_poses(rng, np.array([18, 0, 0]), scales, np.array([0, 0, _MIRRORED]))
+        offsets = offsets_mm(self.stage, shape, self.device)
+        warped = pool.warped(offsets, rng.uniform(0, 6, count) * (rng.random(count) < 0.7))
+        warped[..., 0] = offsets[..., 0]
+        patches = pool.cut(cases, centres, poses, warped, whole_slices=True)
+        observers = self.stage.architecture.observers
+        known = patches.known.tile(observers) * pool.tensor(self.taught[cases])[:, None, None, None]
+        return Patches(self._relit(patches.image), patches.target.tile(observers), known)
+
+    def _centres(self, case: Case) -> np.ndarray:
+        body = case.centres(case.image >= case.image.mean(), self.rng)
+        kidney = case.centres((case.label > 0) & (case.label <= Mr.kidney_left), self.rng)
+        liver = case.centres(case.label == Mr.liver, self.rng)
+        kidney = body if kidney is None else kidney
+        return np.array([kidney, kidney if liver is None else liver, body])
+
+    def _relit(self, image: Tensor) -> Tensor:
+        """Another tone curve, coil, sharpness and noise."""
+        rng, count = self.rng, len(image)
+
+        def uniform(low: float, high: float, chance: float = 1.0) -> Tensor:
+            drawn = rng.uniform(low, high, count) * (rng.random(count) < chance)
+            return each(self.pool.tensor(drawn))
+
+        image = torch.lerp(image, blur(image), uniform(-1.0, 0.9, chance=0.6))
+        image = image + uniform(-0.07, 0.07, 0.5) * torch.sin(image * uniform(5, 12))
+        knots = torch.randn(count, 1, 3, 3, device=self.device) * uniform(0, 0.2, chance=0.7)
+        field = functional.interpolate(knots, image.shape[2:], mode="bicubic", align_corners=True)
+        light = (
+            field + uniform(-0.15, 0.15) + uniform(0, 0.03) * torch.randn_like(image[..., :1, :1])
+        )
+        image = (
+            (image.clamp(min=1e-3) / 0.85) ** uniform(-0.35, 0.35, 0.7).exp() * 0.85 * light.exp()
+        )
+        noise = torch.randn_like(image) * uniform(0, 0.035, chance=0.4)
+        return (image.square() + noise).abs().sqrt().clamp(max=1)
