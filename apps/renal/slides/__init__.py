@@ -1,0 +1,1 @@
+"""Whole slides: their results, reports, annotations and regions."""
