@@ -1,31 +1,148 @@
-"""Reading labels for commands that take several files, where an error must say which."""
+"""Reading a label file for a command, and finding out what its values mean."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import glob
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from renal_core.errors import RenalError
+from renal.patients.person import dicom_person
+from renal.scans import NO_SCALE, Scale, scaled
+from renal_core.errors import LabelError, ModalityError, RenalError, naming
 from renal_core.formats.label_files import read_label
-from renal_core.formats.volumes import read_volume
-from renal_core.labels import coding_named
+from renal_core.formats.volumes import CASE_SUFFIXES, only_source, read_volume, split_name
+from renal_core.labels import CODED_MODALITIES, Ct, coding_named, present_values
+from renal_core.measurements import Figures
+from renal_core.measurements.mayo import Person, person_in
+from renal_core.measurements.third_value import first_value_is_liver, third_value_of
+from renal_core.models import CT_KIDNEY_TUMOR, MODELS, MR_KIDNEY_LIVER, model_named
 from renal_core.volume import Volume
+from renal_infers.modality import guess_modality
 
 
-@contextmanager
-def naming(subject: object) -> Iterator[None]:
-    try:
-        yield
-    except RenalError as error:
-        raise type(error)(f"{subject}: {error}") from error
+@dataclass(frozen=True, eq=False)
+class Case:
+    path: Path
+    label: Volume
+    """Its modality says what its values mean."""
+    scan: Volume | None
+    person: Person
+    noted: Figures
+    """The JSON that ``renal segment`` wrote beside the label."""
+    is_open: bool
+    """It holds only kidneys, and nothing says whether they are of CT or of MR."""
+
+    @property
+    def json_path(self) -> Path:
+        return _json_path(self.path)
 
 
-def read_label_and_scan(
-    label: Path, coding: str | None, image: Path | None = None
-) -> tuple[Volume, Volume | None]:
-    names = coding_named(coding) if coding else None
-    with naming(image):
-        scan = read_volume(image) if image else None
-    with naming(label):
-        return read_label(label, names, scan=scan), scan
+def read_case(
+    path: Path,
+    *,
+    model: str | None = None,
+    coding: str | None = None,
+    image: Path | Volume | None = None,
+    scale: Scale = NO_SCALE,
+    otherwise: str | None = None,
+) -> Case:
+    """The modality is that of ``model``, or else the first that anything else gives.
+
+    In order: the JSON beside the label, its scan, ``otherwise``, its header or coding, and its
+    anatomy. A header that disagrees with the others is an error, since names decide the values.
+    """
+    with naming(image if isinstance(image, Path) else "the scan"):
+        scan, person = _scan_and_person(image)
+    noted, possible = _noted(path), _modalities_of(coding)
+    clues = (
+        MODELS[noted["model"]].modality if noted.get("model") in MODELS else None,
+        scan and _looks_like(scan),
+        otherwise,
+    )
+    modality = next((clue for clue in clues if clue in possible), None)
+    modality = model_named(model).modality if model else modality or _by_scale(scale)
+    with naming(path):
+        label, is_open = read_label(path, coding, scan=scan, modality=modality), False
+        if modality is None and label.modality == "CT" and possible == CODED_MODALITIES["renal"]:
+            label, is_open = _ct_or_mr(label, path, coding)
+        label = scaled(label, scale)
+    scan = scan and replace(scan, modality=scan.modality or label.modality)
+    person |= person_in(noted)
+    return Case(path, label, scan, person, noted, is_open)
+
+
+def name_of(path: Path) -> str:
+    return split_name(path.name, CASE_SUFFIXES)[0]
+
+
+def _modalities_of(coding: str | None) -> tuple[str, ...]:
+    coding_named(coding or "renal")
+    return CODED_MODALITIES[(coding or "renal").lower()]
+
+
+def _scan_and_person(image: Path | Volume | None) -> tuple[Volume | None, Person]:
+    if not isinstance(image, Path):
+        return image, Person()
+    source = only_source(image)
+    return source.read(), dicom_person(source.header or {})
+
+
+def _json_path(label: Path) -> Path:
+    return label.with_name(f"{name_of(label).removesuffix('.seg.dcm')}.json")
+
+
+def _noted(path: Path) -> Figures:
+    with suppress(OSError, ValueError):
+        noted = json.loads(_json_path(path).read_bytes())
+        if isinstance(noted, dict) and isinstance(noted.get("model"), str):
+            return noted if "model_version" in noted else {}
+    return {}
+
+
+def _looks_like(scan: Volume) -> str | None:
+    with suppress(ModalityError):
+        return guess_modality(scan)
+    return None
+
+
+def _by_scale(scale: Scale) -> str | None:
+    return "SM" if scale.um_per_px else "US" if scale.mm_per_px else None
+
+
+def _ct_or_mr(label: Volume, path: Path, coding: str | None) -> tuple[Volume, bool]:
+    """For a label that was read as CT for want of a word. The two share all values but 3 and 4."""
+    if split_name(path.name)[1] in ("", ".seg.nrrd"):
+        return label, False
+    values = present_values(label.array)
+    if Ct.cyst in values:
+        if not coding and first_value_is_liver(label):
+            raise LabelError(
+                "value 1 looks like a liver; name the coding, such as --labels chaos, "
+                "or --labels renal if it is the right kidney"
+            )
+        return label, False
+    if Ct.tumor not in values:
+        return label, True
+    third = third_value_of(label)
+    if third == "tumor":
+        return label, False
+    modality = read_volume(path).modality or _scan_in_study_folder(path) or (third and "MR")
+    if modality not in ("CT", "MR"):
+        raise LabelError(
+            "its value 3 could be a tumour or the liver; give its scan with --image, or pass "
+            f"--model {CT_KIDNEY_TUMOR.name} or --model {MR_KIDNEY_LIVER.name}"
+        )
+    return replace(label, modality=modality), False
+
+
+def _scan_in_study_folder(path: Path) -> str | None:
+    """The modality of ``ID.nii.gz``, for ``labels/TAG/ID.nii.gz``."""
+    labels = path.absolute().parent.parent
+    if labels.name == "labels":
+        for scan in labels.parent.glob(f"{glob.escape(name_of(path))}.*"):
+            if name_of(scan) == name_of(path):
+                with suppress(RenalError):
+                    return guess_modality(read_volume(scan))
+    return None

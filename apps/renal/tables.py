@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from string import Formatter
+from typing import TYPE_CHECKING, Any
+
+from renal_core.measurements import is_truncated
+
+if TYPE_CHECKING:
+    from renal.visits import Visit
 
 ABSENT = "–"
 
@@ -19,6 +25,55 @@ _KIDNEY_ROWS = {
     "Tumour / parenchyma": "{tumor_to_kidney_ratio:.3f}",
     "Share of parenchyma, %": "{split_volume_percent:.1f}",
     "Mean HU": "{mean_hu:.0f}",
+}
+_MR_KIDNEY_ROWS = {
+    "Length, mm": "{length_mm:.1f}",
+    "Width, mm": "{width_mm:.1f}",
+    "Thickness, mm": "{thickness_mm:.1f}",
+    "Ellipsoid formula, mL": "{ellipsoid_volume_ml:ml}",
+    "Share of the total, %": "{split_volume_percent:.1f}",
+}
+_VOLUME_TITLES = {
+    "kidney_right": "Right kidney",
+    "kidney_left": "Left kidney",
+    "total_kidney": "Both kidneys",
+    "liver": "Liver",
+}
+_VOLUME_COLUMNS = {
+    "Volume, mL": "{volume_ml:ml}",
+    "Observers' range, mL": "{low:ml} to {high:ml}",
+    "By height, mL/m": "{by_height:.0f}",
+}
+_SUMMARY_COLUMNS = {
+    "Right, mL": "{right}",
+    "Left, mL": "{left}",
+    "Tumour, mL": "{tumor:.1f}",
+    "Cysts, mL": "{cyst:.1f}",
+    "Liver, mL": "{liver}",
+    "Mayo": "{mayo_class}",
+    "Uncertainty": "{uncertainty:.2f}",
+}
+_SECTION_COLUMNS = {
+    "View": "{view}",
+    "Length, mm": "{length_mm:.1f}",
+    "Width, mm": "{width_mm:.1f}",
+    "Thickness, mm": "{thickness_mm:.1f}",
+    "Axes, px": "{long_axis_px:.0f} × {short_axis_px:.0f}",
+    "Uncertainty": "{uncertainty:.2f}",
+}
+_VISIT_COLUMNS = {
+    "Age": "{age_years:.1f}",
+    "Kidneys, mL": "{total_kidney_volume_ml:ml}",
+    "By height, mL/m": "{height_adjusted_tkv_ml_per_m:.0f}",
+    "Mayo class": "{mayo_class}",
+    "Liver, mL": "{liver_ml:ml}",
+}
+_CHANGE_COLUMNS = {
+    "Before, mL": "{before_ml:ml}",
+    "After, mL": "{after_ml:ml}",
+    "Change, mL": "{change_ml:+ml}",
+    "%": "{change_percent:+.1f}",
+    "% a year": "{percent_per_year:+.1f}",
 }
 _REMAINING = "{remaining_parenchyma_ml:.1f} ({remaining_parenchyma_percent:.0f} %)"
 _TUMOR_ROWS = {
@@ -48,10 +103,21 @@ class Rows:
     """This many columns hold text, and the rest numbers."""
 
 
+class _Figures(Formatter):
+    """Adds the format ``ml``: one decimal, and more under 10 mL, down to a mouse's."""
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec.endswith("ml"):
+            decimals = 1 + sum(0 < abs(value) < limit for limit in (10, 1, 0.1))
+            format_spec = f"{format_spec[:-2]}.{decimals}f"
+        return format(value, format_spec)
+
+
 def cell(pattern: str, values: dict[str, Any] | None) -> str:
     """A pattern filled in, or a dash if one of its values is absent."""
+    known = {name: value for name, value in (values or {}).items() if value is not None}
     try:
-        return pattern.format_map({k: v for k, v in (values or {}).items() if v is not None})
+        return _Figures().vformat(pattern, (), known)
     except KeyError:
         return ABSENT
 
@@ -64,6 +130,15 @@ def by_row(
     return Rows(headers, [row for row in rows if set(row[1:]) - {ABSENT}])
 
 
+def by_column(
+    first: str, patterns: dict[str, str], rows: Sequence[tuple[str, dict[str, Any] | None]]
+) -> Rows:
+    """A column for each pattern, leaving out those that are absent throughout."""
+    turned = by_row((first, *(title for title, _ in rows)), patterns, [x for _, x in rows])
+    headers, *cells = zip(turned.headers, *turned.cells, strict=True)
+    return Rows(headers, cells)
+
+
 def lesion_names(lesions: Sequence[dict[str, Any]]) -> list[str]:
     """``Tumour 1``, ``Cyst 1`` and so on. Tumours come first in the measurements."""
     tumors = sum(lesion["kind"] == "tumor" for lesion in lesions)
@@ -73,8 +148,97 @@ def lesion_names(lesions: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def kidney_rows(measurements: dict[str, Any]) -> Rows:
-    patterns = _KIDNEY_ROWS | _remaining_row(measurements)
+    on_mr = "liver" in measurements
+    patterns = _MR_KIDNEY_ROWS if on_mr else _KIDNEY_ROWS | _remaining_row(measurements)
     return by_row(("Kidney", "Right", "Left"), patterns, list(measurements["kidneys"].values()))
+
+
+def volume_rows(measurements: dict[str, Any]) -> Rows:
+    """The volumes of an MR label, with the range of the model's observers if it made the label."""
+    from renal_core.measurements.mr import volumes_of
+
+    ranges = measurements.get("volume_ranges_ml") or {}
+    by_height = {
+        "total_kidney": measurements["height_adjusted_tkv_ml_per_m"],
+        "liver": measurements["height_adjusted_liver_ml_per_m"],
+    }
+    rows = []
+    for name, part in volumes_of(measurements).items():
+        low, high = ranges.get(name) or (None, None)
+        values = (part or {}) | {"low": low, "high": high, "by_height": by_height.get(name)}
+        rows.append((_VOLUME_TITLES[name] + " (cut off)" * values.get("truncated", 0), values))
+    return by_column("", _VOLUME_COLUMNS, rows)
+
+
+def mayo_text(measurements: dict[str, Any]) -> str | None:
+    """The class, or why there is none. On CT only if an age or a height is known."""
+    if measurements["mayo_class"]:
+        return cell(
+            "Mayo class {mayo_class}, if the disease is typical: {height_adjusted_tkv_ml_per_m:.0f}"
+            " mL/m at age {age_years:.3g} and {height_m:.2f} m, which means"
+            " {mayo_growth_percent_per_year:.2f} % a year since birth.",
+            measurements,
+        )
+    if "liver" in measurements or measurements["age_years"] or measurements["height_m"]:
+        return f"No Mayo class: {measurements['mayo_reason']}."
+    return None
+
+
+def visit_rows(visits: Sequence[Visit]) -> Rows:
+    rows = []
+    for visit in visits:
+        liver = visit.figures.get("liver") or {}
+        cut = is_truncated(visit.figures) or liver.get("truncated", False)
+        values = visit.figures | {"liver_ml": liver.get("volume_ml")}
+        rows.append((f"{visit.day}, {visit.name}" + " *" * cut, values))
+    return by_column("Visit", _VISIT_COLUMNS, rows)
+
+
+def change_rows(change: dict[str, Any], most_lesions: int) -> Rows:
+    """A star marks what a scan cuts off."""
+    on_ct = "lesions" in change
+    total, side = ("Kidneys with lesions", "parenchyma") if on_ct else ("Both kidneys", "kidney")
+    rows = [(total, change["total_kidney_volume"])]
+    rows += [(f"{name.capitalize()} {side}", x) for name, x in change["kidneys"].items()]
+    if on_ct:
+        rows += [(_lesion_title(lesion), lesion) for lesion in change["lesions"][:most_lesions]]
+    else:
+        rows.append(("Liver", change["liver"]))
+    cells = [
+        [title + " *" * x["truncated"], *(cell(text, x) for text in _CHANGE_COLUMNS.values())]
+        for title, x in rows
+    ]
+    return Rows((f"{change['from']} to {change['to']}", *_CHANGE_COLUMNS), cells)
+
+
+def _lesion_title(lesion: dict[str, Any]) -> str:
+    words = [lesion["side"] or "", lesion["kind"].replace("tumor", "tumour")]
+    status = "" if lesion["status"] == "matched" else f", {lesion['status']}"
+    return " ".join(words).strip().capitalize() + status
+
+
+def summary_rows(cases: dict[str, dict[str, Any]]) -> Rows:
+    """Many CT or MR cases, a line each. A ``>`` marks what the scan cuts off."""
+    rows = []
+    for name, case in cases.items():
+        parts = case["kidneys"] | {"liver": case.get("liver")}
+        values = {
+            k: x and ">" * x["truncated"] + cell("{volume_ml:ml}", x) for k, x in parts.items()
+        }
+        if "lesions" in case and case["total_kidney_volume_ml"]:
+            for kind in ("tumor", "cyst"):
+                values[kind] = sum(x["volume_ml"] for x in case["lesions"] if x["kind"] == kind)
+        rows.append((name, case | values))
+    return by_column("Scan", _SUMMARY_COLUMNS, rows)
+
+
+def section_rows(cases: dict[str, dict[str, Any]]) -> Rows:
+    """Ultrasound, a line for each picture or for each clip's best frame."""
+    rows = []
+    for name, case in cases.items():
+        kidney = case["kidney"] or {"view": "no kidney", "truncated": False}
+        rows.append((name + " (cut off)" * kidney["truncated"], case | kidney))
+    return by_column("Picture", _SECTION_COLUMNS, rows)
 
 
 def lesion_rows(lesions: Sequence[dict[str, Any]]) -> Rows:

@@ -10,7 +10,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from renal.tables import ABSENT, Rows, kidney_rows, lesion_rows, tumor_rows
+from renal import tables
+from renal.tables import Rows
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -53,45 +54,63 @@ def print_warning(message: str) -> None:
 
 def print_measurements(name: str, measurements: dict[str, Any]) -> None:
     """One case in full."""
+    if "frames" in measurements:
+        print_summary({name: measurements})
+        return
     out.print(Text(name, style="bold"))
-    if any(measurements["kidneys"].values()):
-        print_rows(kidney_rows(measurements))
-        out.print(f"Kidneys with their lesions: {measurements['total_kidney_volume_ml']:.1f} mL\n")
-    if lesions := measurements["lesions"]:
-        print_rows(lesion_rows(lesions[:_LESIONS_SHOWN]))
-        if len(lesions) > _LESIONS_SHOWN:
-            out.print(f"The JSON has {len(lesions) - _LESIONS_SHOWN} more.\n")
-    if (scores := tumor_rows(measurements, _TUMORS_SHOWN)).cells:
-        print_rows(scores)
-        out.print("The sinus and the polar lines are estimated from the label.")
+    if "glomeruli" in measurements:
+        from renal.slides.tables import biopsy_rows
+
+        print_rows(biopsy_rows(measurements))
+    else:
+        (_print_mr if "liver" in measurements else _print_ct)(measurements)
+        if text := tables.mayo_text(measurements):
+            out.print(text)
     for flag in measurements["flags"]:
         print_warning(flag["text"])
-    if "uncertainty" in measurements:
+    if measurements.get("uncertainty") is not None:
         out.print(f"Uncertainty: {measurements['uncertainty']:.2f}")
     out.print()
 
 
+def _print_mr(measurements: dict[str, Any]) -> None:
+    if measurements["total_kidney_volume_ml"] or measurements["liver"]:
+        print_rows(tables.volume_rows(measurements))
+    if measurements["total_kidney_volume_ml"]:
+        print_rows(tables.kidney_rows(measurements))
+
+
+def _print_ct(measurements: dict[str, Any]) -> None:
+    if any(measurements["kidneys"].values()):
+        print_rows(tables.kidney_rows(measurements))
+        out.print(f"Kidneys with their lesions: {measurements['total_kidney_volume_ml']:.1f} mL\n")
+    if lesions := measurements["lesions"]:
+        print_rows(tables.lesion_rows(lesions[:_LESIONS_SHOWN]))
+        if len(lesions) > _LESIONS_SHOWN:
+            out.print(f"The JSON has {len(lesions) - _LESIONS_SHOWN} more.\n")
+    if (scores := tables.tumor_rows(measurements, _TUMORS_SHOWN)).cells:
+        print_rows(scores)
+        out.print("The sinus and the polar lines are estimated from the label.")
+
+
 def print_summary(cases: dict[str, dict[str, Any]]) -> None:
-    """Many cases, a line each."""
-    summary = table("Scan", "Right, mL", "Left, mL", "Tumour, mL", "Cysts, mL", "Uncertainty")
-    cut = False
-    for name, case in cases.items():
-        kidneys = case["kidneys"].values()
-        cut |= any(k and k["truncated"] for k in kidneys)
-        summary.add_row(
-            Text(name),
-            *(f"{'>' * k['truncated']}{k['volume_ml']:.1f}" if k else ABSENT for k in kidneys),
-            *(
-                f"{sum(each['volume_ml'] for each in case['lesions'] if each['kind'] == kind):.1f}"
-                if any(kidneys) or case["lesions"]
-                else ABSENT
-                for kind in ("tumor", "cyst")
-            ),
-            f"{case['uncertainty']:.2f}",
-        )
-    out.print(summary)
-    if cut:
-        out.print("> marks a kidney that the scan cuts off.")
+    """Many cases, a line each, in a table for each kind."""
+    volumes, sections, biopsies = (
+        {name: case for name, case in cases.items() if key in case}
+        for key in ("kidneys", "frames", "glomeruli")
+    )
+    if volumes:
+        print_rows(rows := tables.summary_rows(volumes))
+        if any(text.startswith(">") for row in rows.cells for text in row[1:]):
+            out.print("> marks an organ that the scan cuts off.")
+    if sections:
+        print_rows(tables.section_rows(sections))
+        if not all(case["mm_per_px"] for case in sections.values()):
+            print_warning("Without a scale there are no millimetres: pass --mm-per-px.")
+    if biopsies:
+        from renal.slides.tables import biopsy_summary
+
+        print_rows(biopsy_summary(biopsies))
 
 
 def print_written(path: object) -> None:

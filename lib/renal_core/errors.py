@@ -1,5 +1,8 @@
 """Errors whose message is meant for the user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RenalError(Exception):
     """Something the user can put right. The message names the cause."""
@@ -39,3 +42,12 @@ class UnavailableError(RenalError):
 
 class BusyError(ConflictError):
     """A job of this kind is already running."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Errors from within say which file or side they are about."""
+    try:
+        yield
+    except RenalError as error:
+        raise type(error)(f"{subject}: {error}") from error

@@ -22,14 +22,22 @@ class Mesh:
     normals: Array
 
 
-def mesh_of(mask: Volume) -> Mesh | None:
-    """None for a mask that is empty, or nothing but specks under about 3 mm."""
+def usual_step_mm(grid: Volume) -> float:
+    """Finer only on a grid as fine as an animal scanner's."""
+    return min(_STEP_MM, 3 * float(grid.spacing_mm.min()))
+
+
+def mesh_of(mask: Volume, step_mm: float | None = None) -> Mesh | None:
+    """None for a mask that is empty, or nothing but specks under about three steps."""
     box = bounding_box(mask.array)
     if box is None:
         return None
     near = mask.crop(box)
     padded = np.pad(near.array, 2)
-    step_mm = max(_STEP_MM, (padded.size * near.voxel_ml * 1000 / _MAX_SAMPLES) ** (1 / 3))
+    step_mm = max(
+        step_mm or usual_step_mm(mask),
+        (padded.size * near.voxel_ml * 1000 / _MAX_SAMPLES) ** (1 / 3),
+    )
     lattice = Lattice.covering(
         tuple(map(slice, (0, 0, 0), padded.shape)), step_mm / near.spacing_mm
     )

@@ -12,9 +12,9 @@ from pytest import approx
 import renal
 from renal.reports.case import case_report
 from renal.reports.pictures import PIXELS, View, cut
-from renal.reports.style import COLOURS
 from renal_core.formats.volumes import write_volume
-from renal_core.labels import Ct
+from renal_core.labels import PALETTE, Ct
+from renal_core.measurements.ct import measure_ct
 from renal_core.meshes import mesh_of
 from tests.support.browser import browsing
 from tests.support.command import run_renal
@@ -33,7 +33,7 @@ def decoded(url):
 
 def column_of(image, value):
     """The mean column of the pixels that have a structure's hue, as a share of the width."""
-    colour = np.array(COLOURS[value]) / np.linalg.norm(COLOURS[value])
+    colour = np.array(PALETTE[value.name]) / np.linalg.norm(PALETTE[value.name])
     alike = image @ colour > 0.995 * np.linalg.norm(image, axis=2) + 0.1
     return np.nonzero(alike)[1].mean() / image.shape[1]
 
@@ -62,7 +62,7 @@ def test_the_page_shows_its_figures_asks_for_nothing_and_prints(tmp_path, abdome
 @pytest.mark.parametrize("flip", [1, -1])
 def test_pictures_put_the_patients_right_on_the_left(flip):
     label = pair().crop((slice(None, None, flip), slice(None), slice(None)))
-    page = case_report("case", label, None, facts={})
+    page = case_report("case", label, None, measure_ct(label), facts={})
     front, behind, *_ = map(decoded, re.findall(r'href="(data:image/jpeg[^"]+)"', page))
     assert column_of(front, Ct.kidney_right) < 0.4 < 0.6 < column_of(behind, Ct.kidney_right)
     assert re.findall(r'y="51%">(\w+)<', page)[:4] == ["R", "L", "L", "R"]
@@ -78,7 +78,7 @@ def test_pictures_put_the_patients_right_on_the_left(flip):
     [(blank(), "No kidney was found"), (paint(blank(), Ct.tumor, np.zeros(3), 1), "Tumour 1")],
 )
 def test_a_label_with_next_to_nothing_still_has_a_report(label, text):
-    assert text in case_report("case", label, None, facts={})
+    assert text in case_report("case", label, None, measure_ct(label), facts={})
 
 
 def test_a_models_label_is_reported_as_such_until_it_is_changed(label, capsys):

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from renal_core.labels import Ct
+from renal_core.labels import Ct, Mr
 from renal_core.volume import Volume
 
 #: Half of a kidney's width, thickness and length.
@@ -53,3 +53,13 @@ def pair(*lesions, scale=1.0, **grid):
 
 def ellipsoid_ml(radii):
     return 4 / 3 * np.pi * np.prod(np.broadcast_to(radii, 3)) / 1000
+
+
+def kidneys_and_liver(scale=1.0, liver=1.0, spacing=(3, 6, 3), reach=(190, 90, 190)):
+    """A coronal MR label that does not say so: 173 mL a kidney, and 1206 mL of liver."""
+    label = blank(reach, spacing)
+    if liver:
+        paint(label, Mr.liver, np.array([45, 5, 125]), liver * np.array([100, 64, 45]))
+    for value, centre in ((Mr.kidney_right, RIGHT), (Mr.kidney_left, LEFT)):
+        paint(label, value, 1.2 * centre - (0, 0, 30), scale * RADII)
+    return label

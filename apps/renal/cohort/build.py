@@ -46,8 +46,9 @@ def build_cohort(
     relist: bool = False,
 ) -> Cohort:
     """With ``relist``, jobs are listed again after the work: an archive shows phases only then."""
-    model = model_named(recipe.model)
-    settings = renal.__version__, load_weights(model, recipe.weights).version, recipe.margin_mm
+    models = [load_weights(model_named(name), path) for name, path in recipe.weights.items()]
+    modalities = [each.model.modality for each in models]
+    settings = renal.__version__, *(each.version for each in models), recipe.margin_mm
     jobs = list_jobs()
     if not jobs:
         raise NotFoundError("found no scans there")
@@ -59,27 +60,25 @@ def build_cohort(
         reused, seen = sum(map(run.is_done, jobs)), set[tuple[str, str]]()
         while fresh := [job for job in jobs if (job.id, job.fingerprint) not in seen]:
             seen.update((job.id, job.fingerprint) for job in fresh)
-            due = [
-                j for j in fresh if not _other_modality(j, model.modality) and not run.is_done(j)
-            ]
+            due = [j for j in fresh if not _other_modality(j, modalities) and not run.is_done(j)]
             task = bar.add_task("Measuring", total=len(due))
             run.through(due, *workers, partial(bar.advance, task))
             jobs = list_jobs() if relist and due else jobs
-        return _joined(_scans(jobs, run.journal, model.modality), patients, reused)
+        return _joined(_scans(jobs, run.journal, modalities), patients, reused)
 
 
-def _other_modality(job: Job, modality: str) -> str | None:
-    own = job.facts.get("Modality", modality)
-    return None if own == modality else f"it is {own}, and the model takes {modality}"
+def _other_modality(job: Job, modalities: list[str]) -> str | None:
+    own = job.facts.get("Modality", modalities[0])
+    return None if own in modalities else f"it is {own}, and not {' or '.join(modalities)}"
 
 
 def _scans(
-    jobs: list[Job], journal: Journal, modality: str
+    jobs: list[Job], journal: Journal, modalities: list[str]
 ) -> Iterator[tuple[str, Job, Outcome | str]]:
     for job in sorted(jobs, key=lambda job: job.id):
         outcomes = journal.outcomes(job) or []
         if not outcomes:
-            yield job.id, job, _other_modality(job, modality) or "it holds no stack of slices"
+            yield job.id, job, _other_modality(job, modalities) or "it holds no stack of slices"
         for scan_id, outcome in zip(scan_ids(job, outcomes), outcomes, strict=True):
             yield scan_id, job, outcome
 

@@ -17,6 +17,7 @@ from renal.cohort.jobs import Inputs
 from renal.cohort.work import Outcome, Recipe, work
 from renal_core.errors import RenalError, UnavailableError
 from renal_core.formats.volumes import split_name
+from renal_core.measurements.mayo import Person
 
 Worker = Callable[[Inputs], list[Outcome]]
 
@@ -43,12 +44,13 @@ def on_ray(address: str, recipe: Recipe) -> Iterator[tuple[Worker, int]]:
         nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
         cpus = min([_CPUS_A_JOB, *filter(None, nodes)])
         task = ray.remote(num_cpus=cpus, max_retries=_RETRIES)(_work_on_copies)
-        weights = ray.put(recipe.weights.read_bytes())
+        weights = ray.put({name: path.read_bytes() for name, path in recipe.weights.items()})
 
         def worker(inputs: Inputs) -> list[Outcome]:
             files = [(path.name, path.read_bytes()) for path in inputs.scan]
             label = inputs.label.read_bytes() if inputs.label else None
-            return list(ray.get(task.remote(files, label, weights, recipe, renal.__version__)))
+            job = files, label, inputs.person
+            return list(ray.get(task.remote(*job, weights, recipe, renal.__version__)))
 
         yield worker, min(int(sum(nodes) // cpus) + 1, _MAX_AT_ONCE)
     finally:
@@ -58,7 +60,8 @@ def on_ray(address: str, recipe: Recipe) -> Iterator[tuple[Worker, int]]:
 def _work_on_copies(
     files: list[tuple[str, bytes]],
     label: bytes | None,
-    weights: bytes,
+    person: Person,
+    weights: dict[str, bytes],
     recipe: Recipe,
     version: str,
 ) -> list[Outcome]:
@@ -71,11 +74,12 @@ def _work_on_copies(
             _written(folder / ("scan" if is_volume else str(number)) / file, content)
             for number, (file, content) in enumerate(files)
         ]
-        inputs = Inputs(scan, _written(folder / "label.nii.gz", label) if label else None)
-        return work(inputs, replace(recipe, weights=Path(_weights_file(weights).name)))
+        inputs = Inputs(scan, _written(folder / "label.nii.gz", label) if label else None, person)
+        copies = {model: Path(_weights_file(content).name) for model, content in weights.items()}
+        return work(inputs, replace(recipe, weights=copies))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _weights_file(content: bytes) -> IO[bytes]:
     """One for the life of a worker, so that the model is loaded once."""
     file = tempfile.NamedTemporaryFile(suffix=".safetensors")  # noqa: SIM115

@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING
 import pydicom
 from pydicom.errors import InvalidDicomError
 
+from renal.patients.person import stored_person
 from renal.store.records import FINAL
 from renal_core.errors import NotFoundError, UnavailableError
 from renal_core.formats.dicom_series import files_below
 from renal_core.formats.volumes import SINGLE_FILE_SUFFIXES, split_name
+from renal_core.measurements.mayo import NOBODY, Person
 
 if TYPE_CHECKING:
     from renal.store.datastore import Datastore
@@ -34,6 +36,7 @@ class Inputs:
     """A volume file first and then any that it refers to, or the files of one DICOM series."""
     label: Path | None = None
     """A person's label, to measure in place of the model's."""
+    person: Person = NOBODY
 
 
 @dataclass(frozen=True)
@@ -84,12 +87,16 @@ def datastore_jobs(store: Datastore, *, reviewed: bool) -> list[Job]:
 
 def _stored_job(store: Datastore, scan: Scan, label: Label | None) -> Job:
     def fetch() -> Inputs:
-        return Inputs([store.backend.scan_path(scan)], store.label_path(label) if label else None)
+        path = store.label_path(label) if label else None
+        return Inputs([store.scan_path(scan)], path, stored_person(store, scan))
 
     facts = {key: str(scan.info[key]) for key in _FACTS if scan.info.get(key)}
+    if scan.modality:
+        facts["Modality"] = scan.modality
     if label:
         facts["author"] = label.author
-    return Job(scan.id, scan.name, f"{scan.fingerprint} {label and label.version}", fetch, facts)
+    state = scan.fingerprint, label and label.version, scan.info.get("age"), scan.info.get("height")
+    return Job(scan.id, scan.name, " ".join(map(str, state)), fetch, facts)
 
 
 def _series_of(path: Path, name: str) -> tuple[str, dict[str, str]] | None:

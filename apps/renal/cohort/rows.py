@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import date
 from pathlib import PurePosixPath
 from typing import Any
 
 from renal.cohort.jobs import Job
 from renal.cohort.work import Outcome
+from renal.patients.person import study_date
 from renal.patients.table import Entry, PatientTable
-from renal_core.measurements.change import is_truncated, tumor_volume_ml, volume_change
-from renal_core.measurements.ct import rounded
-from renal_core.measurements.mayo import mayo_class
+from renal_core.measurements import is_truncated
+from renal_core.measurements.change import tumor_volume_ml, volume_change
+from renal_core.measurements.mayo import person_in, with_mayo
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,16 @@ _SCORE: dict[str, type] = {
     "total": int, "radius": int, "exophytic": int, "nearness": int, "location": int, "suffix": str,
 }  # fmt: skip
 _CHANGE = ("change_ml", "change_percent", "percent_per_year")
-_CHANGING = {"tkv": "total_kidney_volume_ml", "tumor": "tumor_volume_ml"}
+_CHANGING = {
+    "tkv": "total_kidney_volume_ml",
+    "tumor": "tumor_volume_ml",
+    "liver": "liver_volume_ml",
+}
+_RANGES = {"tkv": "total_kidney", "right": "kidney_right", "left": "kidney_left", "liver": "liver"}
+_COPIED = (
+    "age_years", "height_m", "height_adjusted_tkv_ml_per_m", "height_adjusted_liver_ml_per_m",
+    "mayo_growth_percent_per_year", "mayo_reason", "margin_mm", "uncertainty", "model_version",
+)  # fmt: skip
 
 
 def _prefixed(prefix: str, fields: dict[str, Any]) -> dict[str, Any]:
@@ -51,9 +60,13 @@ COLUMNS: dict[str, type] = {
     **_prefixed("right", _KIDNEY), **_prefixed("left", _KIDNEY),
     **_prefixed("largest_tumor", _TUMOR), **_prefixed("nephrometry", _SCORE),
     "previous_id": str, "days_since_previous": int,
-    **{f"{prefix}_{name}": float for prefix in _CHANGING for name in _CHANGE},
+    **{f"{prefix}_{name}": float for prefix in ("tkv", "tumor") for name in _CHANGE},
     "flags": str, "margin_mm": float, "uncertainty": float, "made_by": str, "model_version": str,
     "format_version": int,
+    "modality": str, "mayo_growth_percent_per_year": float, "mayo_reason": str,
+    "liver_volume_ml": float, "liver_truncated": bool, "height_adjusted_liver_ml_per_m": float,
+    **{f"liver_{name}": float for name in _CHANGE},
+    **{f"{prefix}_{end}_ml": float for prefix in _RANGES for end in ("low", "high")},
 }  # fmt: skip
 
 
@@ -65,7 +78,7 @@ def entry_of(scan_id: str, job: Job, patients: PatientTable) -> Entry | None:
         *reversed(PurePosixPath(job.source).parts),
         job.facts.get("PatientID"),
     ]
-    return patients.find(names, _study_date(job))
+    return patients.find(names, study_date(job.facts))
 
 
 def row_of(scan_id: str, job: Job, outcome: Outcome | str, entry: Entry | None) -> Row:
@@ -76,7 +89,7 @@ def row_of(scan_id: str, job: Job, outcome: Outcome | str, entry: Entry | None) 
         "source": job.source,
         "series_description": job.facts.get("SeriesDescription"),
         "patient": entry.patient or job.facts.get("PatientID"),
-        "date": entry.date or _study_date(job),
+        "date": entry.date or study_date(job.facts),
         "age_years": entry.age_years,
         "height_m": entry.height_m,
         "sex": entry.sex,
@@ -112,28 +125,40 @@ def _since(before: Row, after: Row) -> Row:
     days = (after["date"] - before["date"]).days
     result = {"previous_id": before["id"], "days_since_previous": days}
     for prefix, column in _CHANGING.items():
-        result |= _picked(prefix, _CHANGE, volume_change(before[column], after[column], days))
+        if not any(row.get(f"{prefix}_truncated") for row in (before, after)):
+            result |= _picked(prefix, _CHANGE, volume_change(before[column], after[column], days))
     return result
 
 
 def _measured(figures: dict[str, Any], entry: Entry) -> Row:
-    total, truncated = figures["total_kidney_volume_ml"], is_truncated(figures)
-    tumors = [lesion for lesion in figures["lesions"] if lesion["kind"] == "tumor"]
-    row = {name: figures.get(name) for name in ("margin_mm", "uncertainty", "model_version")}
+    figures = with_mayo(figures, entry.person | person_in(figures))
+    row = {name: figures.get(name) for name in _COPIED}
+    row["mayo_class_if_typical"] = figures["mayo_class"]
     row["flags"] = " ".join(dict.fromkeys(flag["code"] for flag in figures["flags"])) or None
-    if total is None:
-        return row
-    if entry.height_m and not truncated:
-        row["height_adjusted_tkv_ml_per_m"] = rounded(total / entry.height_m)
-        row["mayo_class_if_typical"] = mayo_class(total, entry.height_m, entry.age_years)
     for side, kidney in figures["kidneys"].items():
         row |= _picked(side, _KIDNEY, kidney)
+    if total := figures["total_kidney_volume_ml"]:
+        row |= {"total_kidney_volume_ml": total, "truncated": is_truncated(figures)}
+    return row | (_of_mr(figures) if "liver" in figures else _of_ct(figures))
+
+
+def _of_mr(figures: dict[str, Any]) -> Row:
+    row = {"modality": "MR"} | _picked("liver", ("volume_ml", "truncated"), figures["liver"])
+    for prefix, name in _RANGES.items():
+        if ends := figures.get("volume_ranges_ml", {}).get(name):
+            row[f"{prefix}_low_ml"], row[f"{prefix}_high_ml"] = ends
+    return row
+
+
+def _of_ct(figures: dict[str, Any]) -> Row:
+    row: Row = {"modality": "CT"}
+    if figures["total_kidney_volume_ml"] is None:
+        return row
+    tumors = [lesion for lesion in figures["lesions"] if lesion["kind"] == "tumor"]
     if tumors:
         row |= _picked("largest_tumor", _TUMOR, tumors[0])
         row |= _picked("nephrometry", _SCORE, tumors[0]["nephrometry"])
     return row | {
-        "total_kidney_volume_ml": total,
-        "truncated": truncated,
         "tumor_volume_ml": tumor_volume_ml(figures),
         "tumor_count": len(tumors),
         "cyst_count": len(figures["lesions"]) - len(tumors),
@@ -141,10 +166,4 @@ def _measured(figures: dict[str, Any], entry: Entry) -> Row:
 
 
 def _picked(prefix: str, names: Iterable[str], values: dict[str, Any] | None) -> Row:
-    return _prefixed(prefix, {name: values[name] for name in names}) if values else {}
-
-
-def _study_date(job: Job) -> date | None:
-    with suppress(ValueError):
-        return date.fromisoformat(job.facts.get("StudyDate", ""))
-    return None
+    return _prefixed(prefix, {name: values.get(name) for name in names}) if values else {}

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from renal import api
 from renal.cohort.jobs import Inputs
-from renal_core.errors import RenalError
+from renal.measuring import measure_label
+from renal.patients.person import dicom_person
+from renal_core.errors import ModalityError, RenalError
 from renal_core.formats.dicom_series import find_scans
 from renal_core.formats.volumes import Source, read_volume, split_name
-from renal_core.measurements.ct import measure_ct
+from renal_core.measurements.mayo import with_mayo
+from renal_core.models import CT_KIDNEY_TUMOR, DEFAULT_MODEL, MR_KIDNEY_LIVER, model_named
 from renal_core.volume import Volume
+from renal_core.weights import shipped_path
+from renal_infers.modality import guess_modality
+
+_MODELS = (CT_KIDNEY_TUMOR, MR_KIDNEY_LIVER)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    model: str
+    weights: dict[str, Path]
+    """By the name of each model that may be used."""
     device: str
-    weights: Path
     margin_mm: float
     keep_labels: bool
 
@@ -33,15 +40,25 @@ class Outcome:
     label: Volume | None = None
 
 
+def weights_for(model: str | None, weights: Path | None) -> dict[str, Path]:
+    """Both the CT and the MR model, unless one is named. A file alone is the CT model's."""
+    if not (model or weights):
+        return {each.name: shipped_path(each) for each in _MODELS}
+    chosen = model_named(model or DEFAULT_MODEL)
+    if chosen not in _MODELS:
+        raise ModalityError(f"a cohort is of CT and MR scans; use `renal segment` for {model}")
+    return {chosen.name: weights or shipped_path(chosen)}
+
+
 def work(inputs: Inputs, recipe: Recipe) -> list[Outcome]:
     """An outcome for each scan: a DICOM series may hold several phases, or only a scout."""
     first = inputs.scan[0]
     if split_name(first.name)[1]:
-        return [_outcome(Source("", first), inputs.label, recipe)]
+        return [_outcome(Source("", first), inputs, recipe)]
     scans, damaged = find_scans(inputs.scan)
     if damaged:
         return [failure(damaged[0])]
-    return [_outcome(Source("", first, scan), None, recipe) for scan in scans]
+    return [_outcome(Source("", first, scan), inputs, recipe) for scan in scans]
 
 
 def failure(error: BaseException) -> Outcome:
@@ -50,16 +67,30 @@ def failure(error: BaseException) -> Outcome:
     return Outcome(error=" ".join(text.split()))
 
 
-def _outcome(source: Source, label_path: Path | None, recipe: Recipe) -> Outcome:
+def _outcome(source: Source, inputs: Inputs, recipe: Recipe) -> Outcome:
     try:
-        scan, provenance = source.read(), {}
-        if label_path:
-            label = read_volume(label_path)
+        scan = source.read()
+        if inputs.label:
+            label = read_volume(inputs.label)
+            figures = measure_label(label, scan, margin_mm=recipe.margin_mm)
         else:
-            segmenter = api.load_segmenter(recipe.model, recipe.device, recipe.weights)
-            segmentation = segmenter(scan)
-            label, provenance = segmentation.label, api.provenance(segmentation, segmenter)
-        figures = measure_ct(label, scan, margin_mm=recipe.margin_mm) | provenance
+            label, figures = _segmented(scan, recipe)
+        person = inputs.person | dicom_person(source.header or {})
     except Exception as error:  # Whatever one scan does, the others must go on.
         return failure(error)
-    return Outcome(figures, label=label if recipe.keep_labels else None)
+    return Outcome(with_mayo(figures, person), label=label if recipe.keep_labels else None)
+
+
+def _segmented(scan: Volume, recipe: Recipe) -> tuple[Volume, dict[str, Any]]:
+    """A scan that no model takes goes to the first, which says why not."""
+    names = list(recipe.weights)
+    if len(names) > 1 and guess_modality(scan) == MR_KIDNEY_LIVER.modality:
+        names = [MR_KIDNEY_LIVER.name]
+    segmenter = api.load_segmenter(names[0], recipe.device, recipe.weights[names[0]])
+    segmentation = segmenter(scan)
+    label = replace(segmentation.label, modality=segmenter.model.modality)
+    if label.modality == CT_KIDNEY_TUMOR.modality:
+        figures = measure_label(label, scan, margin_mm=recipe.margin_mm)
+    else:
+        figures = segmenter.measure(segmentation)
+    return label, figures | api.provenance(segmentation, segmenter)

@@ -2,83 +2,71 @@
 
 import json
 from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from renal import terminal
+from renal import tables, terminal
 from renal.commands import options
-from renal.commands.measure import AsJson
-from renal.tables import Rows, cell
-from renal_core.errors import RenalError
+from renal.commands.measure import AsJson, DateOrder, Height, LabelModel, Patients
 
-_COLUMNS = {
-    "Before, mL": "{before_ml:.1f}",
-    "After, mL": "{after_ml:.1f}",
-    "Change, mL": "{change_ml:+.1f}",
-    "%": "{change_percent:+.1f}",
-    "% a year": "{percent_per_year:+.1f}",
-}
+if TYPE_CHECKING:
+    from renal.visits import Visit
+    from renal_core.measurements import Figures
+
 _LESIONS_SHOWN = 20
+
+Dates = Annotated[
+    list[datetime] | None,
+    typer.Option("--date", formats=["%Y-%m-%d"], help="Each label's date, in the same order."),
+]
+LatestAge = Annotated[
+    str | None, typer.Option("--age", help="In years at the latest visit, for the Mayo class.")
+]
 
 
 def change(
     visits: Annotated[
         list[Path], typer.Argument(help="One patient's labels, one a visit.", show_default=False)
     ],
-    dates: Annotated[
-        list[datetime],
-        typer.Option("--date", formats=["%Y-%m-%d"], help="Each label's date, in the same order."),
-    ],
+    dates: Dates = None,
     labels: options.Coding = None,
+    model: LabelModel = None,
+    age: LatestAge = None,
+    height: Height = None,
+    patients: Patients = None,
+    date_order: DateOrder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how the kidneys and each lesion changed from visit to visit."""
-    from renal.label_input import read_label_and_scan
-    from renal_core.measurements.change import visit_change
-    from renal_core.measurements.ct import FORMAT_VERSION, measure_ct
+    """Show how the kidneys, the liver and each lesion changed from visit to visit."""
+    from renal.patients.lookup import entries_of
+    from renal.patients.person import typed_person
+    from renal.visit_files import read_visits
+    from renal.visits import changes_of
+    from renal_core.measurements.ct import FORMAT_VERSION
 
-    if len(visits) < 2 or len(dates) != len(visits):
-        raise RenalError(
-            f"give two or more labels and a --date for each; got {len(visits)} and {len(dates)}"
-        )
-    measured = [
-        (date.date(), measure_ct(*read_label_and_scan(path, labels)))
-        for date, path in sorted(zip(dates, visits, strict=True), key=lambda visit: visit[0])
-    ]
-    pairs = [*pairwise(measured), *[(measured[0], measured[-1])] * (len(measured) > 2)]
-    changes = [
-        {"from": str(start), "to": str(end)} | visit_change(before, after, (end - start).days)
-        for (start, before), (end, after) in pairs
-    ]
+    entries, person = entries_of(visits, patients, date_order), typed_person(age, height)
+    measured, _ = read_visits(visits, entries, dates or (), person, model=model, coding=labels)
+    changes = changes_of(measured)
     if as_json:
-        listed = [{"date": str(date), "measurements": figures} for date, figures in measured]
+        listed = [{"date": str(visit.day), "measurements": visit.figures} for visit in measured]
         result = {"format_version": FORMAT_VERSION, "visits": listed, "changes": changes}
         print(json.dumps(result, indent=2))
     else:
-        for each in changes:
-            _print(each)
+        _print(measured, changes)
 
 
-def _print(change: dict[str, Any]) -> None:
-    rows = [("Kidneys with lesions", change["total_kidney_volume"])]
-    rows += [(f"{side.capitalize()} parenchyma", x) for side, x in change["kidneys"].items()]
-    rows += [(_title(lesion), lesion) for lesion in change["lesions"][:_LESIONS_SHOWN]]
-    cells = [
-        [title + " *" * values["truncated"], *(cell(text, values) for text in _COLUMNS.values())]
-        for title, values in rows
-    ]
-    terminal.out.print(f"{change['from']} to {change['to']}: {change['days']} days", style="bold")
-    terminal.print_rows(Rows(("", *_COLUMNS), cells))
-    if len(change["lesions"]) > _LESIONS_SHOWN:
-        terminal.out.print(f"--json has {len(change['lesions']) - _LESIONS_SHOWN} more lesions.")
-    if any(values["truncated"] for _, values in rows):
+def _print(visits: list["Visit"], changes: list["Figures"]) -> None:
+    terminal.print_rows(tables.visit_rows(visits))
+    if text := tables.mayo_text(visits[-1].figures):
+        terminal.out.print(f"{text}\n")
+    is_cut = False
+    for each in changes:
+        rows = tables.change_rows(each, _LESIONS_SHOWN)
+        terminal.print_rows(rows)
+        if (more := len(each.get("lesions", ())) - _LESIONS_SHOWN) > 0:
+            terminal.out.print(f"--json has {more} more lesions.")
+        is_cut |= any(title.endswith("*") for title, *_ in rows.cells)
+    if is_cut:
         terminal.print_warning("* A scan cuts it off, so this is not the true change.")
-
-
-def _title(lesion: dict[str, Any]) -> str:
-    words = [lesion["side"] or "", lesion["kind"].replace("tumor", "tumour")]
-    status = "" if lesion["status"] == "matched" else f", {lesion['status']}"
-    return " ".join(words).strip().capitalize() + status

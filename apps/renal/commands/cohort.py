@@ -1,7 +1,6 @@
 """``renal cohort``."""
 
 from collections import Counter
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,27 +9,12 @@ import typer
 
 from renal import terminal
 from renal.commands import options
-from renal.commands.measure import Margin
+from renal.commands.measure import DateOrder, Margin, Patients
 from renal_core.errors import RenalError
 from renal_core.measurements import DEFAULT_MARGIN_MM
-from renal_core.models import DEFAULT_MODEL, model_named
 
 if TYPE_CHECKING:
     from renal.cohort.build import Cohort
-
-
-class Order(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-
-
-Patients = Annotated[
-    Path | None,
-    typer.Option("--patients", help="A CSV or Excel table of id, patient, age, height, sex, date."),
-]
-DateOrder = Annotated[
-    Order | None, typer.Option("--date-order", help="How that table means 01/02/2024.")
-]
 
 
 def cohort(
@@ -48,7 +32,9 @@ def cohort(
     ] = None,
     ray: Annotated[str | None, typer.Option(help="The address of a Ray cluster to run on.")] = None,
     margin_mm: Margin = DEFAULT_MARGIN_MM,
-    model: options.Model = DEFAULT_MODEL,
+    model: Annotated[
+        str | None, typer.Option(help="Only this model's scans. Else CT and MR each get their own.")
+    ] = None,
     device: options.Device = "auto",
     weights: options.Weights = None,
     labels: options.Coding = None,
@@ -58,12 +44,11 @@ def cohort(
     from renal.cohort.build import build_cohort
     from renal.cohort.jobs import datastore_jobs, folder_jobs
     from renal.cohort.table_files import check_table_path, write_table
-    from renal.cohort.work import Recipe
+    from renal.cohort.work import Recipe, weights_for
     from renal.patients.table import PatientTable, read_patients
     from renal.settings import Settings
     from renal.store.datastore import open_datastore
     from renal_core.measurements.resection import check_margin
-    from renal_core.weights import shipped_path
 
     check_margin(margin_mm)
     check_table_path(output)
@@ -74,8 +59,7 @@ def cohort(
     list_jobs = partial(folder_jobs, Path(studies))
     if settings.is_archive or reviewed:
         list_jobs = partial(datastore_jobs, open_datastore(settings), reviewed=reviewed)
-    weights = weights or shipped_path(model_named(model))
-    recipe = Recipe(model, device, weights, margin_mm, keep_labels=bool(save_labels))
+    recipe = Recipe(weights_for(model, weights), device, margin_mm, keep_labels=bool(save_labels))
     result = build_cohort(
         list_jobs, recipe, output, patients=table, labels_folder=save_labels, ray_address=ray,
         relist=settings.is_archive,

@@ -8,9 +8,9 @@ import typer
 
 from renal import terminal
 from renal.commands import options
-from renal.commands.cohort import DateOrder, Patients
-from renal.commands.measure import AsJson
+from renal.commands.measure import AsJson, DateOrder, LabelModel, Patients
 from renal_core.errors import RenalError
+from renal_core.models import model_named
 
 _SIDE = "A folder of labels, or with --studies a TAG, TAG:AUTHOR or :AUTHOR."
 _CODING = "The coding of that side alone."
@@ -24,6 +24,7 @@ def evaluate(
         typer.Option("--output", "-o", help="A folder for evaluation.json and evaluation.html."),
     ] = None,
     labels: options.Coding = None,
+    model: LabelModel = None,
     predicted_labels: Annotated[str | None, typer.Option(help=_CODING)] = None,
     reference_labels: Annotated[str | None, typer.Option(help=_CODING)] = None,
     include_truncated: Annotated[
@@ -35,21 +36,30 @@ def evaluate(
         str | None, typer.Option(help="The study folder or DICOMweb address that has the labels.")
     ] = None,
     workspace: options.Workspace = None,
+    um_per_px: options.UmPerPx = None,
+    mm_per_px: options.MmPerPx = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two sets of labels: a model with readers, or readers with each other."""
     from renal.evaluation import study
-    from renal.evaluation.label_sets import label_set, synced_store
+    from renal.evaluation.label_sets import label_set, modality_of, synced_store
     from renal.patients.table import read_patients
+    from renal.scans import Scale
 
     table = read_patients(patients, date_order) if patients else None
     codings = predicted_labels or labels, reference_labels or labels
     store = synced_store(studies, workspace, codings[1] or codings[0]) if studies else None
-    sides = label_set(predicted, codings[0], store), label_set(reference, codings[1], store)
+    modality = model_named(model).modality if model else modality_of(codings)
+    scale = Scale(um_per_px, mm_per_px)
+    sides = [
+        label_set(text, coding, store, modality=modality, scale=scale)
+        for text, coding in zip((predicted, reference), codings, strict=True)
+    ]
     with terminal.progress_bar() as bar:
         result = study.evaluate(
-            *sides, patients=table, include_truncated=include_truncated, track=bar.track
-        )
+            sides[0], sides[1], modality=modality, patients=table,
+            include_truncated=include_truncated, track=bar.track,
+        )  # fmt: skip
     text = json.dumps(result, indent=1, allow_nan=False) + "\n"
     if as_json:
         print(text, end="")
@@ -74,9 +84,14 @@ def evaluate(
 def _print(result: dict[str, Any]) -> None:
     from renal.evaluation import tables
 
-    brief = tables.agreement_rows(result, tables.BRIEF)
+    brief = tables.agreement_rows(
+        result, tables.BRIEF_FOR_MR if result["modality"] == "MR" else tables.BRIEF
+    )
     for rows in (tables.region_rows(result), brief, tables.detection_rows(result)):
         if rows.cells:
             terminal.print_rows(rows)
+    if mayo := result["mayo"]:
+        terminal.print_rows(tables.mayo_rows(result))
+        terminal.out.print(f"{mayo['changed']} of {mayo['n']} changed Mayo class.")
     for title, names in tables.listed(result).items():
         terminal.print_some(title, names)

@@ -1,26 +1,40 @@
 """``renal report``."""
 
-import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from renal import terminal
 from renal.commands import options
-from renal.commands.measure import Margin
+from renal.commands.change import Dates, LatestAge
+from renal.commands.measure import DateOrder, Height, LabelModel, Margin, Patients
 from renal_core.measurements import DEFAULT_MARGIN_MM
+
+if TYPE_CHECKING:
+    from renal.label_input import Case
 
 
 def report(
-    label: Annotated[Path, typer.Argument(help="A label file.", show_default=False)],
-    image: Annotated[Path | None, typer.Option(help="The label's scan, to draw it on.")] = None,
+    visits: Annotated[
+        list[Path],
+        typer.Argument(help="A label file, or one of each visit of a patient.", show_default=False),
+    ],
+    image: Annotated[
+        Path | None, typer.Option(help="The (latest) label's scan, to draw it on.")
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="A folder, or an .html file. Else beside the label."),
     ] = None,
     labels: options.Coding = None,
+    model: LabelModel = None,
     margin_mm: Margin = DEFAULT_MARGIN_MM,
+    dates: Dates = None,
+    age: LatestAge = None,
+    height: Height = None,
+    patients: Patients = None,
+    date_order: DateOrder = None,
     author: Annotated[str | None, typer.Option(help="Who made the label.")] = None,
     stl: Annotated[
         bool, typer.Option("--stl", help="Also write a mesh of each structure.")
@@ -31,21 +45,33 @@ def report(
     ] = False,
 ) -> None:
     """Write a one-file HTML report of a label, and meshes or markups if asked."""
-    from renal.label_input import read_label_and_scan
+    from renal.label_input import name_of
+    from renal.measuring import measure_case
+    from renal.patients.lookup import entries_of
+    from renal.patients.person import typed_person
     from renal.reports import mesh_files
     from renal.reports.case import case_report
     from renal.reports.markups import markups_json
-    from renal_core.formats.volumes import split_name
+    from renal.visit_files import read_visits, read_volume_case
     from renal_core.measurements.anatomy import anatomy_of
 
-    volume, scan = read_label_and_scan(label, labels, image)
-    name = split_name(label.name)[0]
+    entries, person = entries_of(visits, patients, date_order), typed_person(age, height)
+    reading: dict[str, Any] = {"model": model, "coding": labels, "image": image}
+    if len(visits) == 1:
+        history, case = [], read_volume_case(visits[0], **reading)
+        figures = measure_case(case, person | entries[0].person, margin_mm)
+    else:
+        history, case = read_visits(
+            visits, entries, dates or (), person, margin_mm=margin_mm, **reading
+        )
+        figures = history[-1].figures
+    label, name = case.path, name_of(case.path)
     page = output or label.parent
     if page.suffix.lower() not in (".html", ".htm"):
         page = page / f"{name}.html"
-    facts = {"Label": label.name, "Made by": author or _maker(label, name)}
-    _write(page, case_report(name, volume, scan, facts=facts, margin_mm=margin_mm))
-    anatomy = anatomy_of(volume)
+    facts = {"Label": label.name, "Made by": author or _maker(case)}
+    _write(page, case_report(name, case.label, case.scan, figures, facts=facts, visits=history))
+    anatomy = anatomy_of(case.label)
     if markups:
         _write(page.with_suffix(".mrk.json"), markups_json(anatomy))
     if kinds := ["stl"] * stl + ["glb"] * glb:
@@ -62,14 +88,10 @@ def _write(path: Path, text: str) -> None:
     terminal.print_written(path)
 
 
-def _maker(label: Path, name: str) -> str:
-    """From the JSON that ``renal segment`` wrote beside the label."""
-    path = label.with_name(f"{name}.json")
-    try:
-        figures = json.loads(path.read_bytes())
-        model = f"the model {figures['model']}, version {figures['model_version']}"
-    except (OSError, ValueError, KeyError, TypeError):
+def _maker(case: "Case") -> str:
+    if not case.noted:
         return "Not recorded"
-    if path.stat().st_mtime_ns < label.stat().st_mtime_ns:
+    model = f"the model {case.noted['model']}, version {case.noted['model_version']}"
+    if case.json_path.stat().st_mtime_ns < case.path.stat().st_mtime_ns:
         return f"Changed since it was made by {model}"
     return f"{model.replace('the', 'The', 1)}; no review is recorded"

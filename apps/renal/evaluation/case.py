@@ -13,10 +13,11 @@ from renal_core.agreement.overlap import Overlap
 from renal_core.agreement.surfaces import Distances, surface_dice, surface_distances
 from renal_core.errors import GeometryError
 from renal_core.formats.label_files import onto_grid
-from renal_core.labels import Ct
+from renal_core.labels import Ct, Mr
 from renal_core.measurements.anatomy import SIDES, Anatomy, anatomy_of, box_within
 from renal_core.measurements.ct import describe, rounded
-from renal_core.volume import Volume, bounding_box, grow_box
+from renal_core.measurements.mr import measure_mr
+from renal_core.volume import Array, Volume, bounding_box, grow_box
 
 #: Each region's lowest and highest value, and its tolerance for surface Dice. KiTS23 scores the
 #: last three, at these tolerances.
@@ -26,6 +27,12 @@ REGIONS = {
     "kidney_and_masses": (Ct.kidney_right, Ct.cyst, 1.033),
     "masses": (Ct.tumor, Ct.cyst, 1.133),
     "tumor": (Ct.tumor, Ct.tumor, 1.150),
+}
+MR_REGIONS = {
+    "kidney_right": (Mr.kidney_right, Mr.kidney_right),
+    "kidney_left": (Mr.kidney_left, Mr.kidney_left),
+    "kidneys": (Mr.kidney_right, Mr.kidney_left),
+    "liver": (Mr.liver, Mr.liver),
 }
 _RATIOS = ("dice", "jaccard", "sensitivity", "precision")
 METRICS = (*_RATIOS, "surface_dice", *(field.name for field in fields(Distances)))
@@ -47,27 +54,42 @@ def compare(predicted: Volume, reference: Volume, *, lesions: bool = True) -> di
     }
 
 
+def compare_mr(predicted: Volume, reference: Volume) -> dict[str, Any]:
+    """Surface Dice allows one pixel of the slices, which is as fair to a mouse as to a person."""
+    ours, theirs = _cropped_alike(predicted, reference)
+    tolerance_mm = 1.001 * float(np.median(theirs.spacing_mm))
+    regions = {
+        name: region_scores(ours, theirs, *values, tolerance_mm)
+        for name, values in MR_REGIONS.items()
+    }
+    measured = {"predicted": measure_mr(ours), "reference": measure_mr(theirs)}
+    return {"regions": regions, "detection": [], **measured}
+
+
+def overlap_scores(predicted: Array, reference: Array) -> dict[str, Any]:
+    """``empty`` names the side, or both, that lacks the region."""
+    overlap = Overlap.of(predicted, reference)
+    ratios = {name: (x := getattr(overlap, name)) and rounded(x) for name in _RATIOS}
+    empty = [None, "predicted", "reference", "both"][
+        (not overlap.predicted) + 2 * (not overlap.reference)
+    ]
+    return dict.fromkeys(METRICS) | ratios | {"empty": empty}
+
+
 def region_scores(
     predicted: Volume, reference: Volume, lowest: int, highest: int, tolerance_mm: float
 ) -> dict[str, Any]:
-    """``empty`` names the side, or both, that lacks the region."""
     masks = [
         label.with_array((label.array >= int(lowest)) & (label.array <= int(highest)))
         for label in (predicted, reference)
     ]
-    overlap = Overlap.of(masks[0].array, masks[1].array)
-    scores = dict.fromkeys(METRICS) | {name: getattr(overlap, name) for name in _RATIOS}
-    scores["surface_dice"] = overlap.dice
-    if overlap.predicted and overlap.reference:
-        box = bounding_box(masks[0].array | masks[1].array) or ()
-        a, b = (mask.crop(box) for mask in masks)
-        scores |= asdict(surface_distances(a, b)) | {
-            "surface_dice": surface_dice(a, b, tolerance_mm)
-        }
-    empty = [None, "predicted", "reference", "both"][
-        (not overlap.predicted) + 2 * (not overlap.reference)
-    ]
-    return {name: value and rounded(value) for name, value in scores.items()} | {"empty": empty}
+    scores = overlap_scores(masks[0].array, masks[1].array)
+    if scores["empty"]:
+        return scores | {"surface_dice": scores["dice"]}
+    box = bounding_box(masks[0].array | masks[1].array) or ()
+    a, b = (mask.crop(box) for mask in masks)
+    surfaces = asdict(surface_distances(a, b)) | {"surface_dice": surface_dice(a, b, tolerance_mm)}
+    return scores | {name: rounded(value) for name, value in surfaces.items()}
 
 
 def _cropped_alike(predicted: Volume, reference: Volume) -> tuple[Volume, Volume]:

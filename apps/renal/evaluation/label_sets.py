@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from renal.label_input import read_case
+from renal.scans import NO_SCALE, Scale
 from renal_core.errors import NotFoundError, RenalError, UnavailableError
-from renal_core.formats.label_files import read_label
-from renal_core.formats.volumes import split_name
-from renal_core.labels import CODINGS, coding_named
+from renal_core.formats.volumes import SUFFIXES, split_name
+from renal_core.labels import CODED_MODALITIES, CODINGS, FLAT, coding_named
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
     from renal.store.datastore import Datastore
     from renal.store.records import Label
 
+#: Takes the modality to assume where nothing says. Gives the label, and whether its modality is
+#: still open, as that of bare kidneys is.
+Reader = Callable[[str | None], tuple[Volume, bool]]
+
 
 @dataclass(frozen=True)
 class LabelSet:
     name: str
-    readers: dict[str, Callable[[], Volume]]
+    readers: dict[str, Reader]
     """By case id."""
     has_lesions: bool
     """False for a coding in which lesions count as kidney."""
@@ -40,44 +45,72 @@ def synced_store(studies: str, workspace: Path | None, coding: str | None) -> Da
     return store
 
 
-def label_set(text: str, coding: str | None, store: Datastore | None) -> LabelSet:
-    """A folder, or with a datastore also ``TAG``, ``TAG:AUTHOR`` or ``:AUTHOR``."""
-    names = coding_named(coding) if coding else None
+def modality_of(codings: Sequence[str | None]) -> str | None:
+    """What the codings imply. Ours fits any modality, and BTCV's labels serve for CT and MR."""
+    named = {coding.lower() for coding in codings if coding} & {"kits", "chaos"}
+    return CODED_MODALITIES[named.pop()][0] if len(named) == 1 else None
+
+
+def label_set(
+    text: str,
+    coding: str | None,
+    store: Datastore | None,
+    *,
+    modality: str | None = None,
+    scale: Scale = NO_SCALE,
+) -> LabelSet:
+    """A folder, or with a datastore also ``TAG``, ``TAG:AUTHOR`` or ``:AUTHOR``.
+
+    A ``modality`` says what a folder's labels are, and chooses among the datastore's scans.
+    """
+    coding_named(coding or "renal", modality)
     is_folder = Path(text).is_dir() and (store is None or "/" in text)
     if is_folder:
-        readers = _in_folder(Path(text), names)
+        files = _in_folder(Path(text), modality)
+        readers = {case: partial(_read, paths, coding, scale) for case, paths in files.items()}
     elif store:
-        readers = _in_store(store, *text.partition(":")[::2])
+        labels = _in_store(store, *text.partition(":")[::2], modality)
+        readers = {case: partial(_stored, store, label) for case, label in labels.items()}
     else:
         raise NotFoundError(f"{text} is not a folder; a tag of the datastore needs --studies")
     if not readers:
         raise NotFoundError(f"found no labels in {text}")
-    return LabelSet(text, readers, "tumor" in (names or CODINGS["renal"]).values())
+    return LabelSet(text, dict(readers), "tumor" in CODINGS[(coding or "renal").lower()].values())
 
 
-def _in_folder(folder: Path, names: dict[int, str] | None) -> dict[str, Callable[[], Volume]]:
-    """A study folder stands for its ``labels/final``."""
+def _in_folder(folder: Path, modality: str | None) -> dict[str, list[Path]]:
+    """A study folder stands for its ``labels/final``. A PNG beside a volume is its preview."""
     if (folder / "labels" / "final").is_dir():
         folder = folder / "labels" / "final"
-    files = defaultdict(list)
+    volumes, pictures = defaultdict[str, list[Path]](list), defaultdict[str, list[Path]](list)
     for path in sorted(folder.iterdir()):
-        case, suffix = split_name(path.name)
+        case, suffix = split_name(path.name, (*SUFFIXES, ".png"))
         if suffix and not case.startswith("."):
-            files[case].append(path)
-    return {case: partial(_read, paths, names) for case, paths in files.items()}
+            (pictures if suffix == ".png" else volumes)[case].append(path)
+    return pictures | volumes if modality in (None, *FLAT) else volumes
 
 
-def _read(paths: list[Path], names: dict[int, str] | None) -> Volume:
+def _read(
+    paths: list[Path], coding: str | None, scale: Scale, otherwise: str | None
+) -> tuple[Volume, bool]:
     if len(paths) > 1:
         raise RenalError(f"{' and '.join(path.name for path in paths)} are the same case")
-    return read_label(paths[0], names)
+    case = read_case(paths[0], coding=coding, scale=scale, otherwise=otherwise)
+    return case.label, case.is_open
 
 
-def _in_store(store: Datastore, tag: str, author: str) -> dict[str, Callable[[], Volume]]:
+def _stored(store: Datastore, label: Label, _otherwise: str | None) -> tuple[Volume, bool]:
+    return store.read_label(label), False
+
+
+def _in_store(store: Datastore, tag: str, author: str, modality: str | None) -> dict[str, Label]:
     """Each scan's latest label that fits and has not been withdrawn."""
     latest: dict[str, Label] = {}
     for scan in store.scans():
         for label in store.history(scan):
-            if not label.withdrawn and tag in ("", label.tag) and author in ("", label.author):
+            fits = not label.withdrawn and tag in ("", label.tag) and author in ("", label.author)
+            if fits and not store.is_slide(scan):
                 latest[scan.id] = label
-    return {case: partial(store.read_label, label) for case, label in latest.items()}
+        if modality and scan.id in latest and store.modality(scan) != modality:
+            del latest[scan.id]
+    return latest

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from renal.batch import FAILURES
-from renal.evaluation.case import METRICS, compare
+from renal.evaluation.case import METRICS, compare, compare_mr
 from renal.evaluation.label_sets import LabelSet
-from renal.evaluation.quantities import ROLES, Case, paired, total, whole
-from renal.label_input import naming
-from renal.patients.table import Entry, PatientTable
+from renal.evaluation.pictures import compare_pictures
+from renal.evaluation.quantities import ROLES, Case, paired
+from renal.patients.table import PatientTable
 from renal_core.agreement.statistics import agreement, summary
+from renal_core.errors import LabelError, ModalityError, naming
+from renal_core.labels import FLAT
 from renal_core.measurements.anatomy import SIDES
-from renal_core.measurements.mayo import CLASSES, mayo_class
+from renal_core.measurements.mayo import CLASSES, NOBODY, with_mayo
+from renal_core.volume import Volume
 
 FORMAT_VERSION = 1
 
+_KITS_REGIONS = ("kidney_and_masses", "masses", "tumor")
 _SIZE_LIMITS_MM = (10, 20, 40, 70)
 _SIZES = ("under 10", "10–20", "20–40", "40–70", "70 or more")
 
@@ -27,36 +32,32 @@ def evaluate(
     predicted: LabelSet,
     reference: LabelSet,
     *,
+    modality: str | None = None,
     patients: PatientTable | None = None,
     include_truncated: bool = False,
     track: Callable[[list[str]], Iterable[str]] = iter,
 ) -> dict[str, Any]:
     lesions = predicted.has_lesions and reference.has_lesions
-    cases: list[Case] = []
-    failed = []
-    for name in track(sorted(predicted.readers.keys() & reference.readers.keys())):
-        try:
-            with naming("predicted"):
-                ours = predicted.readers[name]()
-            with naming("reference"):
-                theirs = reference.readers[name]()
-            cases.append({"id": name} | compare(ours, theirs, lesions=lesions))
-        except FAILURES as error:
-            failed.append({"id": name, "error": str(error) or type(error).__name__})
+    names = sorted(predicted.readers.keys() & reference.readers.keys())
+    modality, cases, failed = _compared(predicted, reference, track(names), modality, lesions)
     found = {case["id"]: patients and patients.find([case["id"]]) for case in cases}
     entries = {name: entry for name, entry in found.items() if entry}
+    for case in cases:
+        person = entries[case["id"]].person if case["id"] in entries else NOBODY
+        case |= {role: with_mayo(case[role], person) for role in ROLES}
     pairs = paired(cases, entries, include_truncated=include_truncated)
     return {
         "format_version": FORMAT_VERSION,
         "predicted": predicted.name,
         "reference": reference.name,
-        "lesions_count_as_kidney": not lesions,
+        "modality": modality,
+        "lesions_count_as_kidney": modality == "CT" and not lesions,
         "include_truncated": include_truncated,
         "listed": {
             "only_predicted": sorted(predicted.readers.keys() - reference.readers.keys()),
             "only_reference": sorted(reference.readers.keys() - predicted.readers.keys()),
             "failed": failed,
-            **_peculiar(cases),
+            **_peculiar(cases, modality),
             "not_in_patient_table": sorted(found.keys() - entries.keys()) if patients else [],
         },
         "regions": _regions(cases),
@@ -69,23 +70,81 @@ def evaluate(
             for role in ROLES
         },
         "detection": list(_detection(cases)),
-        "mayo": _mayo(whole(cases, include_truncated), entries),
+        "mayo": _mayo(cases),
         "cases": cases,
     }
 
 
+def _compared(
+    predicted: LabelSet, reference: LabelSet, names: Iterable[str], given: str | None, lesions: bool
+) -> tuple[str, list[Case], list[dict[str, str]]]:
+    """The cases' one modality, their scores, and the failures."""
+    cases, failed, kinds, still_open = {}, [], {}, []
+    for name in names:
+        try:
+            ours, theirs, is_open = _labels(predicted, reference, name, given)
+            cases[name] = {"id": name} | _scores(ours, theirs, lesions)
+        except FAILURES as error:
+            failed.append({"id": name, "error": str(error) or type(error).__name__})
+        else:
+            still_open += [name] * is_open
+            kinds |= {} if is_open else {theirs.modality or "CT": name}
+    if len(kinds) > 1:
+        listed = " and ".join(f"{kind} ({name})" for kind, name in kinds.items())
+        raise ModalityError(
+            f"the labels are of {listed}; keep them in separate folders, "
+            "or choose among a datastore's with --model"
+        )
+    modality = next(iter(kinds), given or "CT")
+    if modality != "CT" and still_open:
+        _, again, more = _compared(predicted, reference, still_open, modality, lesions)
+        cases = {name: case for name, case in cases.items() if name not in still_open}
+        cases, failed = cases | {case["id"]: case for case in again}, failed + more
+    return modality, [cases[name] for name in sorted(cases)], failed
+
+
+def _labels(
+    predicted: LabelSet, reference: LabelSet, name: str, modality: str | None
+) -> tuple[Volume, Volume, bool]:
+    """A label that does not say what it is follows the other. True if neither says."""
+    with naming("predicted"):
+        ours, is_open = predicted.readers[name](modality)
+    with naming("reference"):
+        theirs, both_open = reference.readers[name](modality if is_open else ours.modality)
+    if is_open and theirs.modality == "MR":
+        ours = replace(ours, modality="MR")
+    if ours.modality != theirs.modality:
+        raise LabelError(
+            f"the prediction is of {ours.modality}, and the reference of {theirs.modality}; "
+            "pass --model if they are not"
+        )
+    return ours, theirs, is_open and both_open
+
+
+def _scores(ours: Volume, theirs: Volume, lesions: bool) -> Case:
+    if theirs.modality in FLAT:
+        return compare_pictures(ours, theirs)
+    return (
+        compare_mr(ours, theirs)
+        if theirs.modality == "MR"
+        else compare(ours, theirs, lesions=lesions)
+    )
+
+
 def ellipsoid_errors(measured: Iterable[Case], include_truncated: bool = False) -> Iterator[float]:
     """For kidneys without a tumour: how far the formula is above the parenchyma's volume."""
-    for kidney in (kidney for figures in measured for kidney in figures["kidneys"].values()):
+    for kidney in (
+        kidney for figures in measured for kidney in figures.get("kidneys", {}).values()
+    ):
         if (
             kidney
-            and not kidney["tumor_volume_ml"]
+            and not kidney.get("tumor_volume_ml")
             and (include_truncated or not kidney["truncated"])
         ):
             yield 100 * (kidney["ellipsoid_volume_ml"] / kidney["volume_ml"] - 1)
 
 
-def _peculiar(cases: list[Case]) -> dict[str, list[str]]:
+def _peculiar(cases: list[Case], modality: str) -> dict[str, list[str]]:
     listed: dict[str, list[str]] = {
         name: []
         for name in (
@@ -95,8 +154,15 @@ def _peculiar(cases: list[Case]) -> dict[str, list[str]]:
     }  # fmt: skip
     for case in cases:
         for role in ROLES:
-            listed[f"empty_{role}"] += [case["id"]] * (total(case, role) is None)
-        for side in SIDES:
+            is_empty = all(x["empty"] in (role, "both") for x in case["regions"].values())
+            listed[f"empty_{role}"] += [case["id"]] * is_empty
+        for organ in ("liver", "kidney"):
+            parts = {role: x for role in ROLES if (x := case[role].get(organ))}
+            if len(parts) == 1:
+                listed.setdefault(f"{organ}_only_{next(iter(parts))}", []).append(case["id"])
+            if any(part["truncated"] for part in parts.values()):
+                listed["truncated"].append(f"{case['id']} {organ}")
+        for side in () if modality in FLAT else SIDES:
             kidneys = {role: k for role in ROLES if (k := case[role]["kidneys"][side])}
             if len(kidneys) == 1:
                 listed[f"kidney_only_{next(iter(kidneys))}"].append(f"{case['id']} {side}")
@@ -106,12 +172,12 @@ def _peculiar(cases: list[Case]) -> dict[str, list[str]]:
 
 
 def _regions(cases: list[Case]) -> dict[str, Any]:
-    """The KiTS regions count a case that rightly lacks them as 1; an absent kidney has no score."""
+    """The KiTS regions count a case that rightly lacks them as 1; others then have no score."""
     result = {}
     for region in cases[0]["regions"] if cases else ():
         scores = [case["regions"][region] for case in cases]
         empty = Counter(each["empty"] for each in scores)
-        if region in ("kidney_right", "kidney_left"):
+        if region not in _KITS_REGIONS:
             scores = [each for each in scores if each["empty"] != "both"]
         present = [each["dice"] for each in scores if each["empty"] in (None, "predicted")]
         result[region] = {
@@ -142,12 +208,11 @@ def _detection(cases: list[Case]) -> Iterator[dict[str, Any]]:
                 }
 
 
-def _mayo(cases: list[Case], entries: Mapping[str, Entry]) -> dict[str, Any] | None:
+def _mayo(cases: list[Case]) -> dict[str, Any] | None:
     """``counts`` is by the reference's class, then by the predicted."""
     counts: Counter[tuple[str | None, ...]] = Counter()
     for case in cases:
-        entry = entries.get(case["id"], Entry(""))
-        classes = tuple(mayo_class(total(case, x), entry.height_m, entry.age_years) for x in ROLES)
+        classes = tuple(case[role].get("mayo_class") for role in ROLES)
         if None not in classes:
             counts[classes] += 1
     if not counts:

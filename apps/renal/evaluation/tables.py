@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from renal.evaluation.quantities import QUANTITIES
+from renal.evaluation.quantities import title_of
 from renal.tables import Rows, by_row, cell
 
 Result = dict[str, Any]
@@ -13,6 +13,7 @@ _REGIONS = {
     "kidney_right": "Right kidney",
     "kidney_left": "Left kidney",
     "kidney_and_masses": "Kidneys and masses",
+    "kidneys": "Both kidneys",
     "masses": "Masses",
     "tumor": "Tumour",
 }
@@ -52,6 +53,10 @@ RELIABILITY = {
 BRIEF = {
     name: (ERRORS | RELIABILITY)[name] for name in ("n", "Bias ± SD", "Mean error, %", "ICC(2,1)")
 }
+BRIEF_FOR_MR = {
+    name: (ERRORS | RELIABILITY)[name]
+    for name in ("n", "Bias ± SD", "In %", "P5", "P10", "ICC(2,1)")
+}
 _LISTS = {
     "only_predicted": "Without a reference, so left out",
     "only_reference": "Without a prediction, so left out",
@@ -59,6 +64,8 @@ _LISTS = {
     "empty_reference": "Empty reference",
     "kidney_only_predicted": "Kidney only in the prediction, so not in the size statistics",
     "kidney_only_reference": "Kidney only in the reference, so not in the size statistics",
+    "liver_only_predicted": "Liver only in the prediction, so not in the size statistics",
+    "liver_only_reference": "Liver only in the reference, so not in the size statistics",
     "truncated": "Cut off by the scan, so not in the size statistics",
     "not_in_patient_table": "Not in the patient table",
 }
@@ -67,19 +74,20 @@ _LISTS = {
 def listed(result: Result) -> dict[str, list[str]]:
     """The cases that need a word, under the reason."""
     titles = _LISTS | ({"truncated": "Cut off by the scan"} if result["include_truncated"] else {})
-    return {title: names for key, title in titles.items() if (names := result["listed"][key])}
+    return {title: names for key, title in titles.items() if (names := result["listed"].get(key))}
 
 
 def region_rows(result: Result) -> Rows:
-    regions = result["regions"]
-    return by_row(
-        ("", *map(_REGIONS.__getitem__, regions)), _METRICS, [*map(_flat, regions.values())]
-    )
+    regions = _scored(result)
+    return by_row(("", *map(_title, regions)), _METRICS, [*map(_flat, regions.values())])
 
 
 def agreement_rows(result: Result, columns: dict[str, str]) -> Rows:
     cells = [
-        [", ".join(QUANTITIES[name]), *(cell(text, _flat(figures)) for text in columns.values())]
+        [
+            ", ".join(title_of(name, result["modality"])),
+            *(cell(text, _flat(figures)) for text in columns.values()),
+        ]
         for name, figures in result["agreement"].items()
     ]
     return Rows(("", *columns), cells)
@@ -110,19 +118,29 @@ def mayo_rows(result: Result) -> Rows:
 
 
 def case_rows(result: Result) -> Rows:
-    """Each case's Dice, the lowest for the kidneys first."""
-    cases = sorted(result["cases"], key=lambda case: case["regions"]["kidney_and_masses"]["dice"])
+    """Each case's Dice, the lowest for the kidneys first, or on tiles the lowest sum."""
+    regions = _scored(result)
+    leading = regions.keys() & {"kidney_and_masses", "kidneys", "kidney"} or regions.keys()
+    cases = sorted(result["cases"], key=lambda x: sum(x["regions"][r]["dice"] for r in leading))
     cells = [
         [
             case["id"],
             *(
                 cell("{dice:.3f}", None if x["empty"] == "both" else x)
-                for x in case["regions"].values()
+                for x in map(case["regions"].get, regions)
             ),
         ]
         for case in cases
     ]
-    return Rows(("Case", *map(_REGIONS.__getitem__, result["regions"])), cells)
+    return Rows(("Case", *map(_title, regions)), cells)
+
+
+def _scored(result: Result) -> dict[str, Any]:
+    return {name: region for name, region in result["regions"].items() if region["dice"]["n"]}
+
+
+def _title(region: str) -> str:
+    return _REGIONS.get(region) or region.replace("_", " ").capitalize()
 
 
 def _flat(figures: dict[str, Any]) -> dict[str, Any]:

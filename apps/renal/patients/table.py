@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from renal.label_input import naming
 from renal.patients import values
 from renal.patients.sheets import Row, readings
-from renal_core.errors import RenalError, UnreadableError
+from renal_core.errors import RenalError, UnreadableError, naming
 from renal_core.formats.volumes import split_name
 from renal_core.measurements.mayo import Person
 
@@ -26,6 +25,7 @@ _HEADERS = {
     "height": r"(?:body|patient)?height(?:in)??(m|cm|mm|in|inch|inches|ft)?",
     "sex": r"sex|gender",
     "date": r"(?:scan|study|exam|visit|ct)?date(?:ofscan)?",
+    "mr_date": r"mri?(?:scan)?date|dateofmri?",
 }
 _MISSING = {"", "-", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 _TITLE_ROWS = 30
@@ -97,6 +97,8 @@ def _columns(header: list[str]) -> dict[str, list[tuple[int, str]]]:
 
 def _entries(header: list[str], body: list[Row], date_order: str | None) -> list[Entry]:
     columns = _columns(header)
+    if mr_date := columns.pop("mr_date", None):
+        columns.setdefault("date", mr_date)
     for name, found in columns.items():
         if len(found) > 1:
             titles = " and ".join(repr(header[place]) for place, _ in found)

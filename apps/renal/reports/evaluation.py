@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from renal.evaluation import tables
-from renal.evaluation.quantities import QUANTITIES
+from renal.evaluation.quantities import title_of
 from renal.reports import pages
 from renal_core.volume import Array
 
@@ -35,8 +35,9 @@ def evaluation_report(result: dict[str, Any]) -> str:
         result=result,
         tables=tables,
         plots={
-            QUANTITIES[name][0]: _plots(figures, QUANTITIES[name][1])
+            title: _plots(figures, unit)
             for name, figures in result["agreement"].items()
+            for title, unit in [title_of(name, result["modality"])]
             if name not in _NOT_PLOTTED
         },
     )

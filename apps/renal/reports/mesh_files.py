@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from renal.reports.style import COLOURS
+from renal.reports.style import structures_of
 from renal_core.errors import LabelError, UnavailableError
 from renal_core.files import replacing
-from renal_core.labels import Ct
+from renal_core.labels import PALETTE
 from renal_core.meshes import Mesh, mesh_of
 from renal_core.volume import LPS_TO_RAS, Array, Volume
 
@@ -18,28 +18,31 @@ from renal_core.volume import LPS_TO_RAS, Array, Volume
 _RAS_TO_GLTF = np.array([[-1, 0, 0], [0, 0, 1], [0, 1, 0]]) / 1000
 
 
-def structure_meshes(label: Volume) -> dict[Ct, Mesh]:
-    found = {value: mesh_of(label.with_array(label.array == value.value)) for value in Ct}
-    return {value: mesh for value, mesh in found.items() if mesh}
+def structure_meshes(label: Volume, step_mm: float | None = None) -> dict[str, Mesh]:
+    found = {
+        name: mesh_of(label.with_array(label.array == value), step_mm)
+        for name, value in structures_of(label).items()
+    }
+    return {name: mesh for name, mesh in found.items() if mesh}
 
 
-def write_stl(meshes: dict[Ct, Mesh], folder: Path, name: str) -> list[Path]:
+def write_stl(meshes: dict[str, Mesh], folder: Path, name: str) -> list[Path]:
     """A file for each structure, in LPS millimetres, which is how Slicer reads STL."""
     open3d, paths = _open3d(meshes), []
-    for value, mesh in meshes.items():
-        paths.append(folder / f"{name}_{value.name}.stl")
+    for structure, mesh in meshes.items():
+        paths.append(folder / f"{name}_{structure}.stl")
         surface = _converted(open3d, mesh, LPS_TO_RAS[:3, :3]).compute_triangle_normals()
         with replacing(paths[-1]) as partial:
             _check(open3d.io.write_triangle_mesh(str(partial), surface), paths[-1])
     return paths
 
 
-def write_glb(meshes: dict[Ct, Mesh], folder: Path, name: str) -> list[Path]:
+def write_glb(meshes: dict[str, Mesh], folder: Path, name: str) -> list[Path]:
     """One coloured file, centred on the origin, as viewers of glTF expect."""
     open3d, path = _open3d(meshes), folder / f"{name}.glb"
     scene = open3d.geometry.TriangleMesh()
-    for value, mesh in meshes.items():
-        linear = (np.array(COLOURS[value]) / 255) ** 2.2
+    for structure, mesh in meshes.items():
+        linear = (np.array(PALETTE[structure]) / 255) ** 2.2
         scene += _converted(open3d, mesh, _RAS_TO_GLTF).paint_uniform_color(linear)
     scene.translate(-scene.get_axis_aligned_bounding_box().get_center()).compute_vertex_normals()
     # The older writer, open3d.io's, makes GLB files that Open3D itself cannot read.
@@ -53,7 +56,7 @@ def write_glb(meshes: dict[Ct, Mesh], folder: Path, name: str) -> list[Path]:
 WRITERS = {"stl": write_stl, "glb": write_glb}
 
 
-def _open3d(meshes: dict[Ct, Mesh]) -> Any:
+def _open3d(meshes: dict[str, Mesh]) -> Any:
     if not meshes:
         raise LabelError("the label holds nothing to make a mesh of")
     try:

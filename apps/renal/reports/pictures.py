@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from renal.reports.pages import data_url
-from renal.reports.style import COLOURS, Line
-from renal_core.labels import Ct
+from renal.reports.style import Line, structures_of
+from renal_core.labels import PALETTE
 from renal_core.masks import shell
 from renal_core.meshes import Mesh
 from renal_core.volume import Array, Volume
@@ -21,7 +21,8 @@ PIXELS = 360
 
 _WINDOW_HU = (-150.0, 300.0)
 _LIGHT = np.array([-0.35, 0.45, 0.82])
-_KIDNEY_OPACITY = 0.55
+_OUTER_OPACITY = 0.55
+_PIXELS_A_STEP = 1.7
 
 #: A line is drawn in a picture if it leaves the picture's plane by less than about 20 degrees.
 _IN_PLANE = 0.35
@@ -67,15 +68,18 @@ class Picture:
         return [_letters(direction) for direction in (-right, right, up, -up)]
 
     @property
+    def scale_mm(self) -> int:
+        return 20 if self.view.size_mm > 60 else 2
+
+    @property
     def scale_pixels(self) -> float:
-        """The length of 20 mm."""
-        return 20 * PIXELS / self.view.size_mm
+        return self.scale_mm * PIXELS / self.view.size_mm
 
     def drawn(self) -> list[tuple[str, Array, Array]]:
         """The text and the two ends of each line that lies in the picture."""
         return [
             (
-                f"{x.length_mm:.0f} mm",
+                f"{x.length_mm:.{int(self.scale_mm < 20)}f} mm",
                 self.view.to_pixels(x.start_mm),
                 self.view.to_pixels(x.end_mm),
             )
@@ -84,20 +88,29 @@ class Picture:
         ]
 
 
+def window_of(scan: Volume) -> tuple[float, float]:
+    """Soft tissue on CT. MR has no fixed scale, so there it is nearly all of the scan's range."""
+    if scan.modality != "MR":
+        return _WINDOW_HU
+    low, high = np.percentile(np.nan_to_num(scan.array[::3, ::3, ::3]), (0.5, 99.8)).tolist()
+    return low, high if high > low else low + 1
+
+
 def cut(view: View, label: Volume, scan: Volume | None) -> str:
     """The scan in a plane, with the label's outlines. Without a scan, the label is filled in."""
     points = view.points_mm().reshape(-1, 3)
     image = np.zeros((PIXELS, PIXELS, 3), np.uint8)
     if scan is not None:
         inside, values, weights = _neighbours(scan, points)
-        grey = np.interp(np.nan_to_num((values * weights).sum(axis=0)), _WINDOW_HU, (0, 255))
+        grey = np.interp(np.nan_to_num((values * weights).sum(axis=0)), window_of(scan), (0, 255))
         image.reshape(-1, 3)[inside] = grey[:, None]
     inside, values, weights = _neighbours(label, points)
-    shares = np.array([((values == value) * weights).sum(axis=0) for value in range(len(Ct) + 1)])
+    structures = structures_of(label)
+    shares = np.array([((values == x) * weights).sum(axis=0) for x in range(len(structures) + 1)])
     shown = np.zeros((PIXELS, PIXELS), np.uint8)
     shown.flat[inside] = shares.argmax(axis=0)
-    for value, colour in COLOURS.items():
-        mask = shown == value.value
+    for name, value in structures.items():
+        mask, colour = shown == value, PALETTE[name]
         if scan is None:
             image[mask] = np.multiply(colour, 0.45)
         edge = shell(mask)
@@ -105,22 +118,21 @@ def cut(view: View, label: Volume, scan: Volume | None) -> str:
     return _encoded(image)
 
 
-def surfaces(view: View, meshes: Mapping[Ct, Mesh]) -> str:
-    """Shaded surfaces. Lesions show through the kidneys."""
-    pixels = min(PIXELS, int(view.size_mm / 0.7))
-    kidneys, kidney_depth = _splat(view, {v: m for v, m in meshes.items() if v < Ct.tumor}, pixels)
-    lesions, lesion_depth = _splat(view, {v: m for v, m in meshes.items() if v >= Ct.tumor}, pixels)
-    opacity = np.where(np.isfinite(lesion_depth), _KIDNEY_OPACITY, 1) * (
-        kidney_depth > lesion_depth
-    )
-    image = lesions + (kidneys - lesions) * opacity[..., None]
+def surfaces(view: View, meshes: Mapping[str, Mesh], step_mm: float) -> str:
+    """Shaded surfaces. Lesions show through the kidneys, and kidneys through the liver."""
+    pixels = min(PIXELS, int(_PIXELS_A_STEP * view.size_mm / step_mm))
+    clear = ("liver",) if "liver" in meshes else ("kidney_right", "kidney_left")
+    outer, outer_depth = _splat(view, {x: m for x, m in meshes.items() if x in clear}, pixels)
+    inner, inner_depth = _splat(view, {x: m for x, m in meshes.items() if x not in clear}, pixels)
+    opacity = np.where(np.isfinite(inner_depth), _OUTER_OPACITY, 1) * (outer_depth > inner_depth)
+    image = inner + (outer - inner) * opacity[..., None]
     return _encoded(image.astype(np.uint8))
 
 
-def _splat(view: View, meshes: Mapping[Ct, Mesh], pixels: int) -> tuple[Array, Array]:
+def _splat(view: View, meshes: Mapping[str, Mesh], pixels: int) -> tuple[Array, Array]:
     """Each vertex that faces the viewer as a small square; the nearest in each pixel wins."""
     image, depth = np.full((pixels**2, 3), 255.0), np.full(pixels**2, -np.inf)
-    for value, mesh in meshes.items():
+    for name, mesh in meshes.items():
         normals = mesh.normals @ view.axes.T
         facing = normals[:, 2] > -0.1
         column, row, near = view.to_pixels(mesh.vertices_mm[facing]).T * (pixels / PIXELS)
@@ -134,7 +146,7 @@ def _splat(view: View, meshes: Mapping[Ct, Mesh], pixels: int) -> tuple[Array, A
         front = near > depth[places] - 3
         counts = np.bincount(places[front], minlength=len(depth))
         mean = np.bincount(places[front], light[front], len(depth))[counts > 0] / counts[counts > 0]
-        image[counts > 0] = np.outer(mean, COLOURS[value]).clip(0, 255)
+        image[counts > 0] = np.outer(mean, PALETTE[name]).clip(0, 255)
     return image.reshape(pixels, pixels, 3), depth.reshape(pixels, pixels)
 
 

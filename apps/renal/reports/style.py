@@ -1,28 +1,26 @@
-"""Colours and names that pictures, meshes and markups share."""
+"""Names and lines that pictures, meshes and markups share."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from renal_core.labels import Ct
+from renal_core.labels import scheme_of
 from renal_core.measurements.anatomy import Anatomy, Kidney
 from renal_core.measurements.extents import Segment
+from renal_core.volume import Volume
 
-Colour = tuple[int, int, int]
+TITLES = {
+    "kidney_right": "Right kidney",
+    "kidney_left": "Left kidney",
+    "tumor": "Tumour",
+    "cyst": "Cyst",
+    "liver": "Liver",
+}
 
-#: From Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS: dict[Ct, Colour] = {
-    Ct.kidney_right: (86, 180, 233),
-    Ct.kidney_left: (0, 190, 140),
-    Ct.tumor: (240, 100, 20),
-    Ct.cyst: (204, 121, 167),
-}
-NAMES = {
-    Ct.kidney_right: "Right kidney",
-    Ct.kidney_left: "Left kidney",
-    Ct.tumor: "Tumour",
-    Ct.cyst: "Cyst",
-}
+
+def structures_of(label: Volume) -> dict[str, int]:
+    """The value of each structure that a label can hold."""
+    return scheme_of(label.modality or "CT")
 
 
 @dataclass(frozen=True)

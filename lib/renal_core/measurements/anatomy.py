@@ -141,11 +141,8 @@ def anatomy_of(label: Volume) -> Anatomy:
 
 def mr_anatomy_of(label: Volume) -> Anatomy:
     """Take apart a label in the coding of ``mr_kidney_liver``. A kidney includes its cysts."""
-    whole = label.canonical()
-    box = bounding_box(whole.array)
-    if box is None:
-        return Anatomy(whole, {}, [])
-    near = whole.crop(grow_box(box, 1, whole.shape))
+    whole = replace(label, modality="MR").canonical()
+    near = whole.crop(grow_box(bounding_box(whole.array) or (slice(0, 1),) * 3, 1, whole.shape))
     kidneys = {
         side: Kidney(side, mask, [], _at_edge(whole, mask), _coarser(mask))
         for side, value in SIDES.items()

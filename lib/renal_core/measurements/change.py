@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from renal_core.measurements import Figures, rounded
-from renal_core.measurements import is_truncated as is_truncated
+from renal_core.measurements import Figures, is_truncated, rounded
 from renal_core.volume import Array
 
 DAYS_A_YEAR = 365.25
@@ -43,21 +42,32 @@ def volume_change(before_ml: float | None, after_ml: float | None, days: float) 
 
 
 def tumor_volume_ml(figures: Figures) -> float | None:
-    if figures["total_kidney_volume_ml"] is None:
+    if figures["total_kidney_volume_ml"] is None or "lesions" not in figures:
         return None
     return rounded(sum(x["volume_ml"] for x in figures["lesions"] if x["kind"] == "tumor"))
 
 
 def visit_change(before: Figures, after: Figures, days: float) -> Figures:
+    """Between CT and MR, a side's volume includes its lesions, as it always does on MR."""
     total = volume_change(before["total_kidney_volume_ml"], after["total_kidney_volume_ml"], days)
-    return {
+    on_ct = "lesions" in before and "lesions" in after
+    old, new = (x["kidneys"] if on_ct else _with_lesions(x["kidneys"]) for x in (before, after))
+    change = {
         "days": days,
         "total_kidney_volume": total | {"truncated": is_truncated(before) or is_truncated(after)},
-        "kidneys": {
-            side: _change(before["kidneys"][side], after["kidneys"][side], days)
-            for side in before["kidneys"]
-        },
-        "lesions": [_lesion(before, after, *pair, days) for pair in matched_lesions(before, after)],
+        "kidneys": {side: _change(old[side], new[side], days) for side in old},
+    }
+    if not on_ct:
+        return change | {"liver": _change(before.get("liver"), after.get("liver"), days)}
+    pairs = matched_lesions(before, after)
+    return change | {"lesions": [_lesion(before, after, *pair, days) for pair in pairs]}
+
+
+def _with_lesions(kidneys: Figures) -> Figures:
+    parts = ("volume_ml", "tumor_volume_ml", "cyst_volume_ml")
+    return {
+        side: kidney and kidney | {"volume_ml": rounded(sum(kidney.get(x, 0) for x in parts))}
+        for side, kidney in kidneys.items()
     }
 
 

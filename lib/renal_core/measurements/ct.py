@@ -14,7 +14,7 @@ from renal_core.measurements import rounded as rounded
 from renal_core.measurements.anatomy import SIDES, Anatomy, Kidney, Lesion, anatomy_of, box_within
 from renal_core.measurements.flags import flags_of
 from renal_core.measurements.landmarks import Landmarks, landmarks_of
-from renal_core.measurements.mayo import Person, with_mayo
+from renal_core.measurements.mayo import NOBODY, with_mayo
 from renal_core.measurements.nephrometry import nephrometry_of, size_category
 from renal_core.measurements.resection import check_margin, contact_area_mm2, margin_of
 from renal_core.volume import Array, Volume
@@ -64,7 +64,7 @@ def describe(
         "margin_mm": margin_mm,
         "flags": flags_of(anatomy, landmarks),
     }
-    return with_mayo(figures, Person())
+    return with_mayo(figures, NOBODY)
 
 
 def ellipsoid_volume_ml(length_mm: float, width_mm: float, thickness_mm: float) -> float:

@@ -39,6 +39,13 @@ class Person:
         return Person(age_years, self.height_m or other.height_m)
 
 
+NOBODY = Person()
+
+
+def person_in(figures: Figures) -> Person:
+    return Person(figures.get("age_years"), figures.get("height_m"))
+
+
 def growth_percent_per_year(total_ml: float, height_m: float, age_years: float) -> float:
     """The compound rate that leads from 150 mL/m at birth to this volume."""
     return 100 * float((total_ml / height_m / _BIRTH_ML_PER_M) ** (1 / age_years) - 1)

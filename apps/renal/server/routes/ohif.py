@@ -6,24 +6,30 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, FileSystemLoader
 
-from renal.reports.style import COLOURS, NAMES
+from renal.reports.style import TITLES
 from renal.server.inputs import Annotator, TheSite
 from renal.server.site import Site
 from renal.store.archive import Archive
 from renal.store.records import Scan
 from renal_core.errors import ModalityError, NotFoundError, RenalError, UnavailableError
-from renal_core.labels import Ct
-from renal_core.models import DEFAULT_MODEL, model_named
+from renal_core.labels import PALETTE
+from renal_core.models import CT_KIDNEY_TUMOR, MR_KIDNEY_LIVER
+from renal_core.volume import Volume
 
 router = APIRouter(prefix="/ohif")
 
 _OURS = Path(__file__).parents[1] / "static" / "ohif"
 _PAGES = Environment(loader=FileSystemLoader(_OURS), autoescape=True)
+
+_MODELS = {model.modality: model for model in (CT_KIDNEY_TUMOR, MR_KIDNEY_LIVER)}
+_PLANES = ("sagittal", "coronal", "axial")
+_SOFT_TISSUE_HU = (-150.0, 250.0)
 
 #: OHIF's own pages and its service worker load from the internet, and are not served.
 _BUNDLE_FILES = ("*.bundle.*.js", "*.css", "*.wasm", "*.svg")
@@ -51,7 +57,7 @@ def next_case(site: TheSite, _: Annotator) -> Response:
 def open_case(site: TheSite, _: Annotator, image: str = "") -> Response:
     try:
         archive, bundle, scan = _archive(site), _bundle(), site.store.scan(image)
-        described = _describe(scan, archive)
+        described = _describe(site, scan, archive)
     except RenalError as error:
         return _notice(error)
     script = next(bundle.glob("app.bundle.*.js")).name
@@ -96,20 +102,32 @@ def _archive(site: Site) -> Archive:
     return site.store.backend
 
 
-def _describe(scan: Scan, archive: Archive) -> dict[str, Any]:
-    if scan.modality != model_named(DEFAULT_MODEL).modality:
-        raise ModalityError(f"it is {scan.modality}, and the viewer labels only CT")
+def _describe(site: Site, scan: Scan, archive: Archive) -> dict[str, Any]:
+    model = _MODELS.get(scan.modality or "")
+    if model is None:
+        raise ModalityError(f"it is {scan.modality}, and the viewer labels only CT and MR")
+    origin = archive.origin(scan)
+    normal = np.cross(origin.orientation[:3], origin.orientation[3:])
     return {
         "image": scan.id,
         "study": scan.info["StudyInstanceUID"],
         "series": scan.info["SeriesInstanceUID"],
-        "instances": sorted({part.sop_instance for part in archive.origin(scan).slices}),
-        "model": DEFAULT_MODEL,
+        "instances": sorted({part.sop_instance for part in origin.slices}),
+        "model": model.name,
+        "window": _window(site.store.read_scan(scan) if model.modality == "MR" else None),
+        "plane": _PLANES[np.abs(normal).argmax()] if model.modality == "MR" else "axial",
         "segments": [
-            {"name": kind.name, "value": kind.value, "title": NAMES[kind], "colour": COLOURS[kind]}
-            for kind in Ct
+            {"name": name, "value": value, "title": TITLES[name], "colour": PALETTE[name]}
+            for name, value in model.labels.items()
         ],
     }
+
+
+def _window(mr: Volume | None) -> dict[str, float]:
+    from renal.reports.pictures import window_of
+
+    low, high = window_of(mr) if mr else _SOFT_TISSUE_HU
+    return {"windowWidth": high - low, "windowCenter": (low + high) / 2}
 
 
 def _notice(error: RenalError) -> Response:

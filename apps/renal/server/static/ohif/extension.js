@@ -7,12 +7,13 @@ export const PROTOCOL = "renal";
 export const STACK = "@ohif/extension-default.sopClassHandlerModule.stack";
 export const SLICES = "renal.sopClassHandlerModule.slices";
 
-const PLANES = {
-  axial: { x: 0, y: 0, width: 0.64, height: 1 },
-  coronal: { x: 0.64, y: 0, width: 0.36, height: 0.5 },
-  sagittal: { x: 0.64, y: 0.5, width: 0.36, height: 0.5 },
-};
-const SOFT_TISSUE = { windowWidth: 400, windowCenter: 50 };
+/** The first is the large one. */
+const PLANES = [...new Set([scan.plane, "axial", "coronal", "sagittal"])];
+const PLACES = [
+  { x: 0, y: 0, width: 0.64, height: 1 },
+  { x: 0.64, y: 0, width: 0.36, height: 0.5 },
+  { x: 0.64, y: 0.5, width: 0.36, height: 0.5 },
+];
 
 const protocol = {
   id: PROTOCOL,
@@ -28,9 +29,9 @@ const protocol = {
     {
       viewportStructure: {
         layoutType: "grid",
-        properties: { rows: 2, columns: 2, layoutOptions: Object.values(PLANES) },
+        properties: { rows: 2, columns: 2, layoutOptions: PLACES },
       },
-      viewports: Object.keys(PLANES).map((orientation) => ({
+      viewports: PLANES.map((orientation) => ({
         viewportOptions: {
           viewportId: orientation,
           viewportType: "volume",
@@ -38,7 +39,7 @@ const protocol = {
           toolGroupId: TOOL_GROUP,
           syncGroups: [{ type: "voi", id: "window", source: true, target: true }],
         },
-        displaySets: [{ id: "scan", options: { voi: SOFT_TISSUE } }],
+        displaySets: [{ id: "scan", options: { voi: scan.window } }],
       })),
     },
   ],

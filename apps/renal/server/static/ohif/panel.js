@@ -7,7 +7,7 @@ import { Case } from "./server.js";
 import { EDIT_TOOL } from "./views.js";
 
 const BRUSHES = ["paint", "erase"];
-const FIRST_SHOWN = ["tumor", "cyst", "kidney_right", "kidney_left"];
+const FIRST_SHOWN = ["tumor", "cyst", "kidney_right", "kidney_left", "liver"];
 const PENDING_POLL_MS = 2000;
 const LEASE_RENEWAL_MS = 60_000;
 
@@ -16,7 +16,7 @@ const controls = $("controls").elements;
 
 export const scan = JSON.parse($("panel").dataset.scan);
 const server = new Case(scan);
-const valueOf = (name) => scan.segments.find((segment) => segment.name === name).value;
+const valueOf = (name) => scan.segments.find((segment) => segment.name === name)?.value;
 
 let views, commands, doubt;
 /** The label is `blank` until the server's has been loaded into it, and then the `drawing`. */
@@ -98,7 +98,7 @@ async function openLabel() {
   drawing.markSaved();
   final ? showResult(figures) : showDoubtfulSlices(figures);
   drawing
-    .middleOf(FIRST_SHOWN.map(valueOf))
+    .middleOf(FIRST_SHOWN.map(valueOf).filter(Boolean))
     ?.forEach((index, axis) => views.jumpTo({ axis, index }));
   listen();
 }
