@@ -23,6 +23,8 @@ SAME_GRID_VOXELS = 0.25
 #: Axes enclosing less than this share of a right-angled voxel do not span a volume.
 _MIN_SQUARENESS = 0.1
 
+_MICROSCOPIC_MM = 0.05
+
 #: The directions in RAS that canonical axes run along: superior, posterior, left.
 _CANONICAL_DIRECTIONS = np.array([[0.0, 0.0, 1.0], [0.0, -1.0, 0.0], [-1.0, 0.0, 0.0]])
 
@@ -58,7 +60,8 @@ class Volume:
     @property
     def spacing_mm(self) -> Array:
         """Rounded, so that a format's own rounding of the affine does not change a result."""
-        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0).round(5))
+        lengths = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return np.where(lengths < _MICROSCOPIC_MM, lengths.round(9), lengths.round(5))
 
     @property
     def voxel_ml(self) -> float:

@@ -3,6 +3,7 @@ import pytest
 
 from renal.api import load_segmenter
 from renal_core.errors import NotFoundError
+from renal_core.phantom import DEMO_PHANTOMS
 from renal_scoring.strategies import choose
 from renal_scoring.uncertainty import doubtful_slices, uncertainty, uncertainty_map
 
@@ -39,6 +40,12 @@ def test_noise_raises_uncertainty(abdomen):
     scan, segmenter = abdomen[0], load_segmenter("ct_kidney_tumor")
     noisy = scan.with_array(scan.array + np.random.default_rng(0).normal(0, 120, scan.shape))
     assert uncertainty(segmenter(noisy)) > 2 * uncertainty(segmenter(scan))
+
+
+def test_a_healthy_scan_ranks_below_one_with_a_tumour(abdomen):
+    healthy = DEMO_PHANTOMS["phantom_healthy"].render()[0]
+    segmenter = load_segmenter("ct_kidney_tumor")
+    assert uncertainty(segmenter(healthy)) < uncertainty(segmenter(abdomen[0]))
 
 
 def test_doubt_gathers_at_the_tumour(abdomen):
