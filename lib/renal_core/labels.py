@@ -49,27 +49,58 @@ class Pas(IntEnum):
     interstitium = 8
 
 
+#: The labels of each modality, by DICOM's code.
+SCHEMES: dict[str, type[IntEnum]] = {"CT": Ct, "MR": Mr, "US": Us, "SM": Pas}
+
+#: The modalities whose scans are pictures, with no place in the patient.
+FLAT = ("US", "SM")
+
 #: In the label of a tile, pixels that no one has looked at.
 IGNORED = 255
 
 #: From Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS: dict[Ct, tuple[int, int, int]] = {
-    Ct.kidney_right: (86, 180, 233),
-    Ct.kidney_left: (0, 190, 140),
-    Ct.tumor: (240, 100, 20),
-    Ct.cyst: (204, 121, 167),
+PALETTE: dict[str, tuple[int, int, int]] = {
+    "kidney_right": (86, 180, 233),
+    "kidney_left": (0, 190, 140),
+    "tumor": (240, 100, 20),
+    "cyst": (204, 121, 167),
+    "liver": (230, 159, 0),
+    "parenchyma": (0, 190, 140),
+    "central_complex": (240, 228, 66),
+    "glomerulus": (0, 190, 140),
+    "sclerotic_glomerulus": (240, 100, 20),
+    "empty_bowman_space": (86, 180, 233),
+    "tubule": (0, 114, 178),
+    "atrophic_tubule": (230, 159, 0),
+    "capsule": (90, 90, 90),
+    "artery": (240, 228, 66),
+    "interstitium": (204, 121, 167),
 }
+COLOURS = {label: PALETTE[label.name] for label in Ct}
 
 BACKGROUND = "background"
 
 #: A kidney whose side is still to be found from the anatomy.
 EITHER_KIDNEY = "kidney"
 
+_CHAOS = ("liver", "kidney_right", "kidney_left", BACKGROUND)
+
 #: For each coding, the name of each value. Organs that we do not measure count as background.
 CODINGS: dict[str, dict[int, str]] = {
     "renal": {label.value: label.name for label in Ct},
     "kits": {1: EITHER_KIDNEY, 2: "tumor", 3: "cyst"},
-    "btcv": dict.fromkeys(range(1, 14), BACKGROUND) | {2: "kidney_right", 3: "kidney_left"},
+    "btcv": dict.fromkeys(range(1, 14), BACKGROUND)
+    | {2: "kidney_right", 3: "kidney_left", 6: "liver"},
+    # The challenge's own files count in steps of 63.
+    "chaos": {step * n: name for step in (1, 63) for n, name in enumerate(_CHAOS, start=1)},
+}
+
+#: The modalities that each coding can describe, the usual one first.
+CODED_MODALITIES = {
+    "renal": tuple(SCHEMES),
+    "kits": ("CT",),
+    "btcv": ("CT", "MR"),
+    "chaos": ("MR", "CT"),
 }
 
 _SPELLINGS = {
@@ -78,8 +109,13 @@ _SPELLINGS = {
     "kidneys": "kidney",
     "r": "right",
     "l": "left",
+    "glomeruli": "glomerulus",
+    "tubules": "tubule",
+    "tubuli": "tubule",
+    "arteries": "artery",
+    "bowmans": "bowman",
 }
-_FILLER_WORDS = {"renal", "of", "structure"}
+_FILLER_WORDS = {"renal", "of", "structure", "s", "echo"}
 _LEFT_OUT_BY_SLICER = {BACKGROUND, "foreground_scribbles", "background_scribbles"}
 
 
@@ -103,10 +139,33 @@ class TwoReadings(dict[int, str]):
         )
 
 
-def coding_named(name: str) -> dict[int, str]:
-    if name.lower() not in CODINGS:
+def labelled_as(modality: str | None) -> str:
+    """The modality whose scheme a scan's labels have. One with none of its own takes CT's."""
+    return modality if modality and modality in SCHEMES else "CT"
+
+
+def scheme_of(modality: str | None) -> dict[str, int]:
+    return {label.name: label.value for label in SCHEMES[labelled_as(modality)]}
+
+
+def label_info_of(modality: str | None) -> list[dict[str, object]]:
+    """A scheme as MONAI Label's clients take it."""
+    return [{"name": name, "idx": value} for name, value in scheme_of(modality).items()]
+
+
+def coding_named(name: str, modality: str | None = None) -> dict[int, str]:
+    """The name of each value in a label of a modality; by default of the coding's usual one."""
+    key = name.lower()
+    if key not in CODINGS:
         raise LabelError(f"unknown coding {name!r}; the codings are {', '.join(CODINGS)}")
-    return CODINGS[name.lower()]
+    modality = modality or CODED_MODALITIES[key][0]
+    if modality not in CODED_MODALITIES[key]:
+        raise LabelError(f"the coding {key} does not describe {modality} labels")
+    scheme = scheme_of(modality)
+    if key == "renal":
+        return {value: name for name, value in scheme.items()}
+    measured = {*scheme, EITHER_KIDNEY}
+    return {value: x if x in measured else BACKGROUND for value, x in CODINGS[key].items()}
 
 
 def standard_name(name: str) -> str:
@@ -121,6 +180,8 @@ def standard_name(name: str) -> str:
 
 def present_values(array: Array) -> list[int]:
     """The non-zero values of a label, which must be whole numbers from 0 to 65535."""
+    if array.dtype.names:
+        raise LabelError("it holds colours, so it is a picture and not a label")
     if array.dtype.kind != "u" and not array.min() >= 0:
         raise LabelError("it holds negative or missing values, so it is a scan and not a label")
     box = bounding_box(array)
@@ -133,12 +194,21 @@ def present_values(array: Array) -> list[int]:
     return np.flatnonzero(np.bincount(filled.astype(np.uint16))).tolist()  # type: ignore[no-any-return]
 
 
-def recoded(array: Array, names: Mapping[int, str], scheme: Mapping[str, int]) -> Array:
-    """A uint8 copy of a label whose values have ``names``, with the values of ``scheme``."""
+def recoded(
+    array: Array,
+    names: Mapping[int, str],
+    scheme: Mapping[str, int],
+    implied: Mapping[int, str] | None = None,
+) -> Array:
+    """A uint8 copy of a label whose values have ``names``, with the values of ``scheme``.
+
+    Values that are ``implied`` need no name.
+    """
     table = np.zeros(65536, np.uint8)
     values = present_values(array)
     if isinstance(names, TwoReadings):
-        names = names.fitting(values)
+        names = names.fitting([value for value in values if value not in (implied or ())])
+    names = {**(implied or {}), **names}
     for value in values:
         if value not in names:
             known = ", ".join(f"{v} {name}" for v, name in names.items() if name != BACKGROUND)

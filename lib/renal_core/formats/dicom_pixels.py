@@ -49,7 +49,7 @@ def read_header(path: Path) -> Any:
 
 
 def decoded(files: Sequence[tuple[Path, Any]]) -> Iterator[Array]:
-    """For each path and its header, the stored values as (frames, rows, columns)."""
+    """For each path and its header, the stored values as (frames, rows, columns[, 3])."""
     shapes = [_shape(header) for _, header in files]
     if any(header.file_meta.TransferSyntaxUID.is_compressed for _, header in files):
         yield from _decoded_apart([path for path, _ in files], shapes)
@@ -78,7 +78,8 @@ def _plain(path: Path, header: Any, shape: tuple[int, ...]) -> Array:
 
 def _shape(header: Any) -> tuple[int, ...]:
     sizes = header.get("NumberOfFrames") or 1, header.get("Rows") or 0, header.get("Columns") or 0
-    return checked_shape([int(size) for size in sizes])
+    shape = checked_shape([int(size) for size in sizes])
+    return (*shape, 3) if header.get("SamplesPerPixel") == 3 else shape
 
 
 def _decoded_apart(paths: list[Path], shapes: list[tuple[int, ...]]) -> Iterator[Array]:

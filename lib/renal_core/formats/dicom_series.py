@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from typing import Any
 import numpy as np
 from pydicom.errors import InvalidDicomError
 
-from renal_core.errors import UnreadableError
+from renal_core.errors import RenalError, UnreadableError
 from renal_core.formats.dicom_pixels import read_header
+from renal_core.volume import Array
 
 #: Slices closer than this are at the same place.
 SAME_PLACE_MM = 0.02
@@ -27,6 +29,22 @@ SCAN_INFO = (
 
 _VOLUME_MODALITIES = ("CT", "MR", "PT", "NM")
 _NOT_SLICES = {"LOCALIZER", "SCREEN SAVE", "DOSE_INFO", "CT_SOM5 PROT"}
+
+#: MR scanners seldom mark a localiser in its ImageType, so its description must tell.
+_MR_LOCALISER = re.compile(
+    r"locali[sz]|scout|survey|calibration|(?<![a-z])(loc|(3|three|tri)[-_ ]?pl(ane)?)(?![a-z])",
+    re.IGNORECASE,
+)
+_MR_PROJECTIONS = {"PROJECTION IMAGE", "MIP", "MIP_COR", "MIP_SAG", "MIP_TRA"}
+
+#: What tells the contrasts of one MR series apart: a functional group, and an attribute.
+_MR_CONTRASTS = (
+    ("MREchoSequence", "EffectiveEchoTime"),
+    ("MREchoSequence", "EchoTime"),
+    ("MRDiffusionSequence", "DiffusionBValue"),
+    ("MRImageFrameTypeSequence", "FrameType"),
+    ("FrameContentSequence", "TemporalPositionIndex"),
+)
 
 #: What may tell phases within one series apart, most telling first.
 _PHASE_ATTRIBUTES = (
@@ -68,20 +86,25 @@ class DicomScan:
         return self.frames[0].header
 
 
-def find_scans(paths: Iterable[Path]) -> tuple[list[DicomScan], list[UnreadableError]]:
+def find_scans(
+    paths: Iterable[Path], others: Callable[[Path, Any], None] = lambda path, header: None
+) -> tuple[list[DicomScan], list[UnreadableError]]:
     """The scans among some files, and an error for each damaged DICOM file.
 
     Files that are not DICOM, and scouts, reports, segmentations and screenshots, are passed over.
+    ``others`` is shown each DICOM file that holds no slice, with its header.
     """
     frames: dict[Hashable, Frame] = {}
     damaged = []
     for path in paths:
         try:
-            for frame in _frames(path):
+            for frame in _frames(path, others):
                 uid = frame.header.get("SOPInstanceUID")
                 frames.setdefault((uid or path, frame.position, frame.index), frame)
         except InvalidDicomError:
             continue
+        except RenalError as error:
+            damaged.append(UnreadableError(str(error)))
         except Exception as error:  # pydicom raises many kinds for a broken header.
             damaged.append(UnreadableError(f"{path.name} is a damaged DICOM file: {error}"))
     stacks = _grouped(frames.values(), _stack_key)
@@ -89,7 +112,7 @@ def find_scans(paths: Iterable[Path]) -> tuple[list[DicomScan], list[UnreadableE
         DicomScan(sorted(phase, key=lambda frame: frame.height_mm))
         for stack in stacks
         for parallel in _by_orientation(stack)
-        for phase in _phases(parallel)
+        for phase in (_mr_phases if _is_mr(parallel[0]) else _phases)(parallel)
         if len(phase) > 1
     ]
     return sorted(scans, key=_scan_order), damaged
@@ -112,16 +135,21 @@ def frame_items(header: Any, index: int, *sequences: str) -> list[Any]:
     return [next((items[0] for g in groups if (items := g.get(x))), header) for x in sequences]
 
 
-def is_slice(modality: str | None, image_type: Iterable[str] | None) -> bool:
+def is_slice(modality: str | None, image_type: Iterable[str] | None, description: str) -> bool:
     """Whether an image can be part of a volume. Scouts and screenshots cannot."""
-    return modality in _VOLUME_MODALITIES and not _NOT_SLICES & set(image_type or ())
+    kinds = set(image_type or ())
+    if modality == "MR" and (_MR_LOCALISER.search(description) or _MR_PROJECTIONS & kinds):
+        return False
+    return modality in _VOLUME_MODALITIES and not _NOT_SLICES & kinds
 
 
-def _frames(path: Path) -> list[Frame]:
+def _frames(path: Path, others: Callable[[Path, Any], None]) -> list[Frame]:
     header = read_header(path)
     if not header and path.name != "DICOMDIR":
         raise EOFError("it ends after its preamble")
-    if not is_slice(header.get("Modality"), header.get("ImageType")):
+    description = str(header.get("SeriesDescription") or "")
+    if not is_slice(header.get("Modality"), header.get("ImageType"), description):
+        others(path, header)
         return []
     count = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
     return [frame for index in range(count) if (frame := _frame(path, header, index))]
@@ -145,7 +173,16 @@ def _frame(path: Path, header: Any, index: int) -> Frame | None:
 
 def _stack_key(frame: Frame) -> Hashable:
     header = frame.header
-    return header.get("SeriesInstanceUID"), header.get("Rows"), header.get("Columns")
+    stack = _is_mr(frame) and _frame_value(frame, "FrameContentSequence", "StackID")
+    return header.get("SeriesInstanceUID"), header.get("Rows"), header.get("Columns"), stack
+
+
+def _is_mr(frame: Frame) -> bool:
+    return bool(frame.header.get("Modality") == "MR")
+
+
+def _frame_value(frame: Frame, group: str, name: str) -> str:
+    return str(frame_items(frame.header, frame.index, group)[0].get(name))
 
 
 def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
@@ -166,6 +203,28 @@ def _by_orientation(frames: list[Frame]) -> list[list[Frame]]:
     return groups
 
 
+def _mr_phases(frames: list[Frame]) -> list[list[Frame]]:
+    """Unlike on CT, the slices of one scan may be interleaved over several acquisitions."""
+    gaps = _gaps_mm(frames)
+    if not gaps.size:
+        return [frames]
+    if gaps.min() <= SAME_PLACE_MM:
+        for group, name in _MR_CONTRASTS:
+            groups = _grouped(frames, lambda frame: _frame_value(frame, group, name))  # noqa: B023
+            if 1 < len(groups) <= len(frames) / 2:
+                return [phase for part in groups for phase in _mr_phases(part)]
+    if gaps.min() <= max(SAME_PLACE_MM, 0.9 * np.median(gaps)):
+        return _phases(frames)
+    # A wide gap between acquisitions parts two stacks. Any other is a missing slice.
+    stacks = _grouped(frames, lambda frame: str(frame.header.get("AcquisitionNumber")))
+    widest = max(_gaps_mm(stack).max(initial=0) for stack in stacks)
+    return stacks if 0 < widest < gaps.max() / 3 else [frames]
+
+
+def _gaps_mm(frames: list[Frame]) -> Array:
+    return np.diff(np.sort([frame.height_mm for frame in frames]))
+
+
 def _phases(frames: list[Frame]) -> list[list[Frame]]:
     """Split slices that cover the same ground more than once."""
     for name in _PHASE_ATTRIBUTES:
@@ -174,8 +233,7 @@ def _phases(frames: list[Frame]) -> list[list[Frame]]:
         # An attribute that changes with each slice says nothing about phases.
         if len(passes) > 1 and 2 * len(groups) <= len(frames):
             return [phase for part in passes for phase in _phases(part)]
-    heights = np.sort([frame.height_mm for frame in frames])
-    if len(frames) < 2 or np.diff(heights).min() > SAME_PLACE_MM:
+    if len(frames) < 2 or _gaps_mm(frames).min() > SAME_PLACE_MM:
         return [frames]
     return _sweeps(frames)
 
@@ -207,4 +265,5 @@ def _sweeps(frames: list[Frame]) -> list[list[Frame]]:
 def _scan_order(scan: DicomScan) -> tuple[Any, ...]:
     header = scan.header
     numbers = (int(header.get(name) or 0) for name in ("AcquisitionNumber", "InstanceNumber"))
-    return int(header.get("SeriesNumber") or 0), str(header.get("SeriesInstanceUID")), *numbers
+    series = int(header.get("SeriesNumber") or 0), str(header.get("SeriesInstanceUID"))
+    return *series, *numbers, scan.frames[0].index

@@ -4,14 +4,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from renal_core.errors import GeometryError, LabelError
 from renal_core.formats import itk
-from renal_core.formats.volumes import read_volume, split_name
-from renal_core.labels import CODINGS, EITHER_KIDNEY, Ct, recoded, standard_name
+from renal_core.formats.volumes import (
+    CASE_SUFFIXES,
+    PICTURE_SUFFIXES,
+    read_volume,
+    split_name,
+)
+from renal_core.labels import (
+    EITHER_KIDNEY,
+    FLAT,
+    IGNORED,
+    SCHEMES,
+    Ct,
+    Mr,
+    coding_named,
+    labelled_as,
+    present_values,
+    recoded,
+    scheme_of,
+    standard_name,
+)
+from renal_core.mr_sides import with_sides
 from renal_core.sides import assign_sides, looks_unsided
 from renal_core.volume import SAME_GRID_VOXELS, Volume, bounding_box
 
@@ -19,66 +39,94 @@ from renal_core.volume import SAME_GRID_VOXELS, Volume, bounding_box
 Layer = tuple[Volume, Mapping[int, str]]
 
 _UNSIDED = 5
-_SCHEME = {label.name: label.value for label in Ct} | {EITHER_KIDNEY: _UNSIDED}
+_IGNORED_NAME = "ignored"
+
+#: Names that a label may use beside those of its scheme.
+_FURTHER = {
+    "CT": {EITHER_KIDNEY: _UNSIDED},
+    "MR": {EITHER_KIDNEY: _UNSIDED},
+    "SM": {_IGNORED_NAME: IGNORED},
+}
+
+#: A value is plainly two kidneys if the smaller has this share of it.
+_SECOND_KIDNEY_SHARE = 0.15
 
 
 def read_label(
     path: Path,
-    names: Mapping[int, str] | None = None,
+    names: Mapping[int, str] | str | None = None,
     *,
     scan: Volume | None = None,
     series_uid: str | None = None,
+    modality: str | None = None,
 ) -> Volume:
     """Read a label whose values have ``names``, unless it names them: a SEG or a .seg.nrrd.
 
-    Without any names it must be in our coding. With a scan, the result is on the scan's grid.
+    ``names`` may be the name of a coding. Without any, the label must be in our coding.
+    The result is in the scheme of ``modality``, or else of the scan's, the file's, the names',
+    or CT's, and states which. With a scan, it is on the scan's grid.
     With ``series_uid``, a SEG of any other series is refused.
     """
-    if not split_name(path.name)[1] and path.is_file():
+    modality = modality or _scheme_for(scan)
+    suffix = split_name(path.name, CASE_SUFFIXES)[1]
+    if not suffix and path.is_file():
         from renal_core.formats.seg_reader import read_seg
 
-        return from_layers([read_seg(path, scan, series_uid)], scan=scan)
-    if split_name(path.name)[1].endswith(".nrrd") and path.is_file():
+        return from_layers([read_seg(path, scan, series_uid, modality)], scan, modality)
+    if suffix.endswith(".nrrd") and path.is_file():
         volumes, fields = itk.read_layers(path)
         if named := _segment_names(fields):
-            return from_layers([(v, named.get(n, {})) for n, v in enumerate(volumes)], scan=scan)
+            layers = [(volume, named.get(n, {})) for n, volume in enumerate(volumes)]
+            return from_layers(layers, scan, modality)
+    elif suffix in PICTURE_SUFFIXES:
+        from renal_core.formats.picture_files import read_values
+
+        volumes = [read_values(path)]
     else:
         volumes = [read_volume(path)]
-    label = from_layers([(volume, names or CODINGS["renal"]) for volume in volumes], scan=scan)
-    if not names and looks_unsided(label):
-        raise LabelError(
-            "values 1 and 2 do not look like a right and a left kidney; name the coding, "
-            "such as --labels kits, or --labels renal if they are"
-        )
-    return label
+    modality = modality or _scheme_for(volumes[0])
+    if isinstance(names, str):
+        names = coding_named(names, modality)
+    if names:
+        return from_layers([(volume, names) for volume in volumes], scan, modality)
+    if not modality and suffix in PICTURE_SUFFIXES:
+        raise LabelError("nothing says whether it labels ultrasound or a tile; give --model")
+    own = coding_named("renal", _scheme_for(volumes[0]) or modality)
+    label = from_layers([(volume, own) for volume in volumes], scan, modality or "CT")
+    return _plausible(label, scan)
 
 
-def from_layers(layers: Sequence[Layer], *, scan: Volume | None = None) -> Volume:
-    """Merge layers on one grid. Where they overlap, a lesion wins over a kidney."""
-    arrays = [recoded(volume.array, names, _SCHEME) for volume, names in layers]
-    merged = arrays[0]
-    for array in arrays[1:]:
-        np.copyto(merged, array, where=(array > 0) & ~np.isin(merged, (Ct.tumor, Ct.cyst)))
-    label = layers[0][0].with_array(merged)
+def from_layers(
+    layers: Sequence[Layer], scan: Volume | None = None, modality: str | None = None
+) -> Volume:
+    """Merge layers on one grid. Where they overlap, a lesion wins, or else the later layer."""
+    used = {standard_name(name) for _, names in layers for name in names.values()}
+    modality = modality or _scheme_for(scan) or _scheme_for(layers[0][0]) or _fitting(used)
+    scheme = scheme_of(modality) | _FURTHER.get(modality, {})
+    implied = {IGNORED: _IGNORED_NAME} if _IGNORED_NAME in scheme else {}
+    merged, *later = (recoded(volume.array, names, scheme, implied) for volume, names in layers)
+    lesions = (Ct.tumor, Ct.cyst) if modality == "CT" else ()
+    for array in later:
+        np.copyto(merged, array, where=(array > 0) & ~np.isin(merged, lesions))
+    label = replace(layers[0][0], array=merged, modality=modality)
     if scan is not None:
         label = onto_grid(label, scan)
-    box = bounding_box(label.array)
-    if box and any(
-        standard_name(n) == EITHER_KIDNEY for _, names in layers for n in names.values()
-    ):
-        near = label.array[box]
-        stated = np.where(near == _UNSIDED, 0, near)
-        near[near == _UNSIDED] = Ct.kidney_right
-        assign_sides(label, scan=scan)
-        np.copyto(near, stated, where=stated > 0)
+    if EITHER_KIDNEY in used & scheme.keys():
+        _give_sides(label, scan)
     return label
 
 
 def onto_grid(label: Volume, scan: Volume) -> Volume:
     """Move a label onto a scan's grid, if that takes only reordering, padding or trimming."""
-    if label.same_grid(scan):
-        return scan.with_array(label.array)
-    placed = scan.with_array(np.zeros(scan.shape, label.array.dtype, order="F"))
+    # A picture has no place in the patient, and its label need not know its scale.
+    flat = label.modality in FLAT
+    if label.shape == scan.shape and (flat or label.same_grid(scan)):
+        return replace(scan, array=label.array, modality=label.modality)
+    if flat:
+        sizes = ["×".join(map(str, volume.shape)) for volume in (label, scan)]
+        raise GeometryError(f"the label has {sizes[0]} pixels, and its picture {sizes[1]}")
+    empty = np.zeros(scan.shape, label.array.dtype, order="F")
+    placed = replace(scan, array=empty, modality=label.modality)
     source, target = label.canonical(), placed.canonical()
     ends = np.diag(np.array(source.shape) - 1)
     origin = target.to_indices(source.affine[:3, 3])
@@ -94,6 +142,56 @@ def onto_grid(label: Volume, scan: Volume) -> Volume:
     if box:
         target.array[into] = source.array[box]
     return placed
+
+
+def _scheme_for(volume: Volume | None) -> str | None:
+    return labelled_as(volume.modality) if volume and volume.modality else None
+
+
+def _fitting(names: set[str]) -> str:
+    """The first modality whose scheme knows the most of some names."""
+    return max(SCHEMES, key=lambda modality: len(names & scheme_of(modality).keys()))
+
+
+def _give_sides(label: Volume, scan: Volume | None) -> None:
+    box = bounding_box(label.array)
+    if box is None:
+        return
+    near = label.array[box]
+    stated = np.where(near == _UNSIDED, 0, near)
+    near[near == _UNSIDED] = Ct.kidney_right
+    if label.modality == "CT":
+        assign_sides(label, scan=scan)
+    else:
+        near[:] = with_sides(label, scan).array[box]
+    np.copyto(near, stated, where=stated > 0)
+
+
+def _plausible(label: Volume, scan: Volume | None) -> Volume:
+    """Where nothing names the values, refuse what is plainly not in our coding, or mend it."""
+    if label.modality == "CT" and looks_unsided(label):
+        raise LabelError(
+            "values 1 and 2 do not look like a right and a left kidney; name the coding, "
+            "such as --labels kits, or --labels renal if they are"
+        )
+    if label.modality == "SM" and present_values(label.array) == [IGNORED]:
+        raise LabelError(f"its only value is {IGNORED}, which marks pixels to ignore; 1 to 8 draw")
+    if label.modality != "MR":
+        return label
+    right, left, liver = _sizes(label)
+    if liver and right > 2 * max(left, liver):
+        raise LabelError(
+            "value 1 looks like a liver, not like a right kidney; name the coding, "
+            "such as --labels chaos, or --labels renal if it is a kidney"
+        )
+    if right and not left:
+        both = with_sides(label, scan)
+        return both if min(_sizes(both)[:2]) > _SECOND_KIDNEY_SHARE * right else label
+    return label
+
+
+def _sizes(label: Volume) -> list[int]:
+    return [int(np.count_nonzero(label.array == value)) for value in Mr]
 
 
 def _describe(volume: Volume) -> str:

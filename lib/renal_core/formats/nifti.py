@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,9 +17,13 @@ from renal_core.errors import GeometryError, UnreadableError
 from renal_core.formats.intensity import rescaled
 from renal_core.formats.limits import checked_shape
 from renal_core.formats.streams import gzipped, read_voxels, write_voxels
+from renal_core.pictures import RGB
 from renal_core.volume import Volume
 
 _MM_PER_UNIT = {"unknown": 1.0, "mm": 1.0, "meter": 1000.0, "micron": 0.001}
+
+#: What NIfTI has no field for goes in its description.
+_STAMP = re.compile(r"Renal(?: modality=([A-Z]+))?( uncalibrated)?")
 
 
 def read(path: Path) -> Volume:
@@ -32,20 +37,30 @@ def _read(path: Path) -> Volume:
     with _open(path, "rb") as file:
         header = _read_header(file)
         shape, kind = checked_shape(header.get_data_shape()), header.get_data_dtype()
-        if kind.kind not in "iuf":
+        if kind.kind not in "iuf" and (kind != RGB or shape[2] > 1):
             raise UnreadableError("the voxels are colours or complex numbers, not intensities")
         affine = _affine(header)
         file.seek(max(header.get_data_offset(), header.single_vox_offset))
         stored = read_voxels(file, shape, kind)
     slope, intercept = header.get_slope_inter()
-    return Volume(rescaled(stored, slope or 1.0, intercept or 0.0), affine)
+    values = stored if kind == RGB else rescaled(stored, slope or 1.0, intercept or 0.0)
+    return Volume(values, affine, *_stamp(header))
+
+
+def _stamp(header: Any) -> tuple[str | None, bool]:
+    """The modality, and whether the scale is known."""
+    found = _STAMP.fullmatch(header["descrip"].item().decode("latin-1"))
+    return (found[1], not found[2]) if found else (None, True)
 
 
 def write(volume: Volume, path: Path) -> None:
     header: Any = Nifti1Header()
     header.set_data_shape(volume.shape)
     header.set_data_dtype(volume.array.dtype)
-    header.set_xyzt_units("mm")
+    header.set_xyzt_units("mm" if volume.calibrated else "unknown")
+    if volume.modality or not volume.calibrated:
+        modality = f" modality={volume.modality}" if volume.modality else ""
+        header["descrip"] = f"Renal{modality}{'' if volume.calibrated else ' uncalibrated'}"
     header.set_sform(volume.affine, code="scanner")
     # ITK, and so Slicer, falls back on the qform when the sform is not quite orthogonal.
     header.set_qform(volume.affine, code="scanner")

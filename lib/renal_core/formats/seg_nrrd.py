@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from renal_core.formats import itk
-from renal_core.labels import COLOURS, Ct
+from renal_core.labels import PALETTE, scheme_of
 from renal_core.volume import Volume
 
 
@@ -18,9 +18,9 @@ def write_seg_nrrd(label: Volume, path: Path) -> None:
         "Segmentation_MasterRepresentation:=Binary labelmap",
         "Segmentation_ReferenceImageExtentOffset:=0 0 0",
     ]
-    for number, structure in enumerate(Ct):
-        fields = {"ID": structure.name, "Name": structure.name, "LabelValue": structure.value}
-        colour = " ".join(f"{part / 255:.3f}" for part in COLOURS[structure])
+    for number, (name, structure) in enumerate(scheme_of(label.modality).items()):
+        fields = {"ID": name, "Name": name, "LabelValue": structure}
+        colour = " ".join(f"{part / 255:.3f}" for part in PALETTE[name])
         fields |= {"Layer": 0, "Extent": extent, "Color": colour}
         lines += [f"Segment{number}_{key}:={value}" for key, value in fields.items()]
     itk.write_nrrd(label, path)
