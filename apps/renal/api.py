@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from renal_core.errors import RenalError
+from renal.patients.person import dicom_person, typed_person
+from renal.scans import NO_SCALE, Scale, identified, model_for
+from renal_core.errors import ModalityError, RenalError
 from renal_core.files import replacing
-from renal_core.formats.label_files import read_label
-from renal_core.formats.volumes import read_volume, write_volume
-from renal_core.labels import coding_named
-from renal_core.measurements.ct import DEFAULT_MARGIN_MM, measure_ct, rounded
-from renal_core.models import DEFAULT_MODEL, model_named
+from renal_core.formats.volumes import Source, label_suffix, only_source, write_volume
+from renal_core.measurements import rounded
+from renal_core.measurements.ct import DEFAULT_MARGIN_MM
+from renal_core.measurements.mayo import Person, with_mayo
+from renal_core.models import Model, model_named
 from renal_core.volume import Volume
 from renal_core.weights import load_weights, shipped_path
+from renal_infers.runtime import resolve_device
 from renal_infers.segmenter import Segmentation, Segmenter
 from renal_infers.segmenters import segmenter_for
 from renal_scoring.uncertainty import doubtful_slices, uncertainty
+
+if TYPE_CHECKING:
+    from renal.slides.result import SlideResult
 
 __all__ = ["RenalError", "Result", "Volume", "measure", "segment"]
 
@@ -35,28 +42,90 @@ class Result:
     measurements: dict[str, Any]
 
     def save(self, folder: PathLike, name: str) -> Path:
-        """Write ``NAME.nii.gz`` and ``NAME.json``, and return the label's path."""
-        path = Path(folder, f"{name}.nii.gz")
+        """Write ``NAME.nii.gz`` or a picture's ``NAME.png``, and ``NAME.json``. Gives the first."""
+        path = Path(folder, name + label_suffix(self.label))
         write_volume(self.label, path)
         with replacing(Path(folder, f"{name}.json")) as partial:
             partial.write_text(json.dumps(self.measurements, indent=2) + "\n")
         return path
 
+    def of(self, person: Person) -> Result:
+        """With the figures that need an age and a height."""
+        return replace(self, measurements=with_mayo(self.measurements, person))
+
+
+@dataclass(frozen=True)
+class Job:
+    """How scans are to be segmented. Without a model, each gets that of its modality."""
+
+    model: Model | None = None
+    device: str = "auto"
+    weights: PathLike | None = None
+    scale: Scale = NO_SCALE
+    tissue_mask: Path | None = None
+
+    def segmenter(self, modality: str | None) -> Segmenter:
+        return load_segmenter((self.model or model_for(modality)).name, self.device, self.weights)
+
+    def warm_up(self) -> None:
+        """Load what any scan will need, which is best done while the first is being read."""
+        if self.model:
+            self.segmenter(None)
+        elif resolve_device(self.device) == "cpu":
+            import_module("renal_infers.cpu_runtime")
+
+    def read(self, source: Source) -> Volume | None:
+        """None for a whole slide."""
+        return None if source.is_slide else identified(source.read(), self.model, self.scale)
+
+    def on_scan(self, scan: Volume, person: Person) -> Result:
+        if self.tissue_mask:
+            raise RenalError("a tissue mask is for a whole slide, and this is not one")
+        segmenter = self.segmenter(scan.modality)
+        return result_of(segmenter(scan), segmenter).of(person)
+
+    def on_slide(self, source: Source) -> SlideResult:
+        from renal.slides.result import segment_slide
+
+        if self.model and self.model.modality != "SM":
+            raise ModalityError(
+                f"this is a whole slide, but {self.model.name} takes {self.model.modality}"
+            )
+        return segment_slide(
+            source.files[0], self.segmenter("SM"),
+            um_per_px=self.scale.um_per_px, tissue=self.tissue_mask,
+        )  # fmt: skip
+
 
 def segment(
     image: PathLike | Volume,
     *,
-    model: str = DEFAULT_MODEL,
+    model: str | None = None,
     device: str = "auto",
     weights: PathLike | None = None,
-) -> Result:
-    """Segment and measure a NIfTI, NRRD or MetaImage file, or a DICOM folder with one scan.
+    um_per_px: float | None = None,
+    mm_per_px: float | None = None,
+    tissue_mask: PathLike | None = None,
+    age: float | str | None = None,
+    height: float | str | None = None,
+) -> Result | SlideResult:
+    """Segment and measure a volume, picture, clip or slide, or a DICOM folder with one scan.
 
-    ``weights`` names a retrained model's file. Raises ``RenalError`` for input it cannot use.
+    The model follows the modality unless one is named. ``weights`` names a retrained model's
+    file. ``um_per_px`` is the scale of a tile or slide, and ``mm_per_px`` that of ultrasound.
+    ``age`` and ``height`` come before DICOM's. Raises ``RenalError`` for input it cannot use.
     """
-    segmenter = load_segmenter(model, device, weights)
-    scan = _volume(image)
-    return result_of(segmenter(scan), segmenter)
+    job = Job(
+        model_named(model) if model else None, device, weights, Scale(um_per_px, mm_per_px),
+        Path(tissue_mask) if tissue_mask else None,
+    )  # fmt: skip
+    person = typed_person(age, height)
+    if isinstance(image, Volume):
+        return job.on_scan(identified(image, job.model, job.scale), person)
+    source = only_source(Path(image))
+    if scan := job.read(source):
+        return job.on_scan(scan, person | dicom_person(source.header or {}))
+    return job.on_slide(source)
 
 
 def measure(
@@ -65,20 +134,30 @@ def measure(
     labels: str | None = None,
     image: PathLike | Volume | None = None,
     margin_mm: float = DEFAULT_MARGIN_MM,
+    model: str | None = None,
+    um_per_px: float | None = None,
+    mm_per_px: float | None = None,
+    age: float | str | None = None,
+    height: float | str | None = None,
 ) -> dict[str, Any]:
     """Measure an existing label whose values follow the coding ``labels``, or else ours.
 
     A coding without sides gets them from the anatomy, with the help of ``image`` if given,
     which also adds mean HU. ``margin_mm`` is what surgery would remove around a tumour.
+    ``model`` says whose label it is, where neither the file nor the image does.
     """
-    names = coding_named(labels) if labels else None
-    scan = None if image is None else _volume(image)
-    return measure_ct(read_label(Path(label), names, scan=scan), scan, margin_mm=margin_mm)
+    from renal.measuring import measure_file
+
+    return measure_file(
+        Path(label), model=model, coding=labels,
+        image=image if image is None or isinstance(image, Volume) else Path(image),
+        margin_mm=margin_mm, person=typed_person(age, height), scale=Scale(um_per_px, mm_per_px),
+    )  # fmt: skip
 
 
 def result_of(segmentation: Segmentation, segmenter: Segmenter) -> Result:
-    figures = segmenter.measure(segmentation)
-    return Result(segmentation.label, figures | provenance(segmentation, segmenter))
+    figures = segmenter.measure(segmentation) | provenance(segmentation, segmenter)
+    return Result(replace(segmentation.label, modality=segmenter.model.modality), figures)
 
 
 def provenance(segmentation: Segmentation, segmenter: Segmenter) -> dict[str, Any]:
@@ -94,13 +173,23 @@ def provenance(segmentation: Segmentation, segmenter: Segmenter) -> dict[str, An
 def load_segmenter(model: str, device: str = "auto", weights: PathLike | None = None) -> Segmenter:
     """A model ready to run. It stays loaded for later calls, until its file changes."""
     path = Path(weights) if weights else shipped_path(model_named(model))
-    return _load(model, device, path, path.exists() and path.stat().st_mtime_ns)
+    return _load(model, device, path, _modified(path))
 
 
-@lru_cache(maxsize=2)
+def weights_version(model: Model, path: Path) -> str:
+    """Without loading the networks."""
+    return _version(model.name, path, _modified(path))
+
+
+@lru_cache(maxsize=6)
 def _load(name: str, device: str, path: Path, _modified: int) -> Segmenter:
     return segmenter_for(load_weights(model_named(name), path), device=device)
 
 
-def _volume(image: PathLike | Volume) -> Volume:
-    return image if isinstance(image, Volume) else read_volume(Path(image))
+@lru_cache(maxsize=32)
+def _version(name: str, path: Path, _modified: int) -> str:
+    return load_weights(model_named(name), path).version
+
+
+def _modified(path: Path) -> int:
+    return path.exists() and path.stat().st_mtime_ns

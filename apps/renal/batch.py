@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -41,20 +41,27 @@ def collect(paths: Iterable[Path]) -> tuple[list[Source], list[str]]:
     return named, failures
 
 
-def read_ahead(sources: Sequence[Source]) -> Iterator[tuple[Source, Future[Volume]]]:
+def read_ahead(
+    sources: Sequence[Source], read: Callable[[Source], Volume | None]
+) -> Iterator[tuple[Source, Future[Volume | None]]]:
     """Each scan with its voxels to come; the next is read while the caller works on this one."""
     with ThreadPoolExecutor(1) as reader:
-        coming = [reader.submit(source.read) for source in sources[:1]]
+        coming = [reader.submit(read, source) for source in sources[:1]]
         for index, source in enumerate(sources):
-            coming += [reader.submit(later.read) for later in sources[index + 1 : index + 2]]
+            coming += [reader.submit(read, later) for later in sources[index + 1 : index + 2]]
             yield source, coming.pop(0)
 
 
 def check_destination(
-    source: Source, folder: Path, inputs: Sequence[Source], *, overwrite: bool
+    source: Source,
+    folder: Path,
+    inputs: Sequence[Source],
+    *,
+    overwrite: bool,
+    suffix: str = ".nii.gz",
 ) -> None:
     """Refuse to write over a scan, or over a label that someone may have worked on."""
-    label, figures = folder / f"{source.name}.nii.gz", folder / f"{source.name}.json"
+    label, figures = folder / (source.name + suffix), folder / f"{source.name}.json"
     if not label.exists():
         return
     if any(other.path.name == label.name and label.samefile(other.path) for other in inputs):
@@ -69,5 +76,5 @@ def check_destination(
 
 
 def describe_failure(source: Source, error: Exception) -> str:
-    where = f"{source.path} ({source.name})" if source.dicom else source.path
+    where = f"{source.path} ({source.name})" if source.header else source.path
     return f"{where}: {'out of memory' if isinstance(error, MemoryError) else error}"

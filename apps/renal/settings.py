@@ -19,8 +19,16 @@ class Settings(BaseSettings):
     studies: str
     """A folder, or a DICOMweb address."""
     workspace: Path | None = None
-    labels: Literal["renal", "kits", "btcv"] | None = None
+    labels: Literal["renal", "kits", "btcv", "chaos"] | None = None
     """The coding of a folder's existing labels, where nothing names their values."""
+    model: str | None = None
+    """The model for files that state no modality, if it takes them."""
+    um_per_px: float | None = None
+    """Of slides and tiles that state no scale."""
+    mm_per_px: float | None = None
+    """Of ultrasound that states no scale."""
+    patients: Path | None = None
+    """A table of ages and heights."""
     cache_gb: float = Field(20, gt=0)
     """The bound on DICOM scans that are kept as NIfTI."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -36,6 +44,10 @@ class Settings(BaseSettings):
     """Options for torchrun, to train on several machines."""
     validation_patients: int = Field(4, ge=1)
     """With fewer, a retrained model waits."""
+    live_sources: str = ""
+    """Capture devices and streams for the live page: NAME=ADDRESS, parted by semicolons."""
+    sam_model: str = "facebook/sam-vit-base"
+    """A Hugging Face name or a folder."""
 
     @classmethod
     def given(cls, **values: Any) -> Settings:

@@ -9,6 +9,7 @@ import SimpleITK
 
 import renal
 from renal_core.formats.volumes import read_volume, write_volume
+from renal_core.models import MODELS
 
 
 def run(*arguments, python=()):
@@ -82,7 +83,7 @@ def test_an_unknown_model_is_one_line(scan, tmp_path):
     done = run("segment", scan, "-o", tmp_path, "--model", "liver")
     assert (done.returncode, done.stderr) == (
         1,
-        "error: unknown model 'liver'; the models are ct_kidney_tumor\n",
+        f"error: unknown model 'liver'; the models are {', '.join(MODELS)}\n",
     )
 
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from renal.learning.retraining import patient_of
+from renal.learning.groups import patient_of
 from renal.learning.schedule import cron_trigger
 from renal.store.records import Scan
 from renal_core.errors import RenalError

@@ -6,7 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
+
 from renal_core.agreement.overlap import dice
+from renal_core.labels import IGNORED
 from renal_core.volume import Array
 
 #: One in this many new patients is kept for validation, starting with the second.
@@ -38,14 +41,15 @@ def extended_split(split: Mapping[str, bool], patients: Iterable[str]) -> dict[s
 
 
 def compare(
-    reference: Array, live: Array, candidate: Array, labels: Mapping[str, int]
+    reference: Array, live: Array, candidate: Array, classes: Mapping[str, int | list[int]]
 ) -> Comparison:
-    """Score both predictions of one scan. A class that is rightly left out scores 1."""
-    anywhere = (reference | live | candidate) > 0
-    masks = {
-        name: [a[anywhere] == value for a in (reference, live, candidate)]
-        for name, value in labels.items()
-    }
+    """Score both predictions of one scan, for the values of each class that was labelled.
+
+    Pixels that the reference ignores do not count. A class that is rightly left out scores 1.
+    """
+    anywhere = ((reference | live | candidate) > 0) & (reference != IGNORED)
+    inside = [array[anywhere] for array in (reference, live, candidate)]
+    masks = {name: [np.isin(array, values) for array in inside] for name, values in classes.items()}
     return {
         name: (bool(truth.any()), dice(truth, old), dice(truth, new))
         for name, (truth, old, new) in masks.items()

@@ -8,11 +8,15 @@ import typer
 
 from renal import terminal
 from renal.commands import options
-from renal_core.errors import NotFoundError
-from renal_core.models import DEFAULT_MODEL, model_named
+from renal_core.errors import NotFoundError, RenalError
+from renal_core.models import DEFAULT_MODEL, MODELS, model_named
 
 if TYPE_CHECKING:
     from renal_trainers.registry import Registry
+
+Which = Annotated[
+    str | None, typer.Option("--model", help="Default: the one that this site has trained.")
+]
 
 app = typer.Typer(
     no_args_is_help=True, help="List a site's model versions, or change the live one."
@@ -22,7 +26,7 @@ app = typer.Typer(
 @app.command()
 def history(
     studies: options.Studies,
-    model: options.Model = DEFAULT_MODEL,
+    model: Which = None,
     workspace: options.Workspace = None,
 ) -> None:
     """Show every retraining and switch, and the live version's file."""
@@ -39,7 +43,7 @@ def history(
 @app.command()
 def rollback(
     studies: options.Studies,
-    model: options.Model = DEFAULT_MODEL,
+    model: Which = None,
     workspace: options.Workspace = None,
 ) -> None:
     """Return to the version that was live before. A running server follows at once."""
@@ -50,7 +54,7 @@ def rollback(
 def use(
     version: Annotated[str, typer.Argument(help="A version from the history, or 'shipped'.")],
     studies: options.Studies,
-    model: options.Model = DEFAULT_MODEL,
+    model: Which = None,
     workspace: options.Workspace = None,
 ) -> None:
     """Make a version live, even one that is waiting or was rejected."""
@@ -58,11 +62,17 @@ def use(
     terminal.out.print(f"Live: {version}")
 
 
-def _registry(studies: str, model: str, workspace: Path | None) -> "Registry":
+def _registry(studies: str, model: str | None, workspace: Path | None) -> "Registry":
     from renal.settings import Settings
     from renal_trainers.registry import Registry
 
     path = Settings.given(studies=studies, workspace=workspace).workspace_path
     if not path.is_dir():
         raise NotFoundError(f"there is no workspace at {path}; check --studies and --workspace")
-    return Registry(path / "models", model_named(model))
+    if model:
+        return Registry(path / "models", model_named(model))
+    trained = [x for each in MODELS.values() if (x := Registry(path / "models", each)).history()]
+    if len(trained) > 1:
+        names = ", ".join(registry.model.name for registry in trained)
+        raise RenalError(f"this site has trained {names}; name one with --model")
+    return trained[0] if trained else Registry(path / "models", model_named(DEFAULT_MODEL))

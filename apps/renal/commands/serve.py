@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from renal.commands import options
+from renal.commands.measure import Patients
 
 
 def serve(
@@ -14,6 +15,14 @@ def serve(
     port: options.Port = 8000,
     workspace: options.Workspace = None,
     labels: options.Coding = None,
+    model: options.UsualModel = None,
+    um_per_px: options.UmPerPx = None,
+    mm_per_px: options.MmPerPx = None,
+    patients: Patients = None,
+    live_source: Annotated[
+        list[str] | None,
+        typer.Option(help="NAME=ADDRESS of a capture device or stream for the live page."),
+    ] = None,
     tls_cert: Annotated[Path | None, typer.Option(help="A PEM certificate, for HTTPS.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
 ) -> None:
@@ -21,7 +30,10 @@ def serve(
     from renal.server.run import run
     from renal.settings import Settings
 
-    settings = Settings.given(studies=studies, workspace=workspace, labels=labels)
+    settings = Settings.given(
+        studies=studies, workspace=workspace, labels=labels, model=model, um_per_px=um_per_px,
+        mm_per_px=mm_per_px, patients=patients, live_sources=";".join(live_source or ()) or None,
+    )  # fmt: skip
     run(settings, host, port, _announce, certificate=tls_cert, key=tls_key)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import shutil
 import threading
 import time
@@ -13,15 +12,16 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from renal.learning.examples import example_of, judged_classes, reference_of
+from renal.learning.groups import patient_of
 from renal.settings import Settings
 from renal.store.datastore import Datastore
 from renal.store.records import FINAL, Label, Scan
 from renal_core.errors import BusyError, RenalError, UnavailableError
 from renal_core.files import replacing
 from renal_core.labels import present_values
-from renal_core.models import Model
+from renal_core.models import DEFAULT_MODEL, Model
 from renal_core.weights import load_weights
-from renal_infers.modality import check_modality
 from renal_infers.runtime import resolve_device
 from renal_infers.segmenters import segmenter_for
 from renal_trainers import gate
@@ -33,24 +33,17 @@ from renal_trainers.run_folder import Plan, RunFolder
 #: Only the most recent labels are used past these numbers, which bounds memory and time.
 MAX_TRAINING_SCANS, MAX_VALIDATION_SCANS = 1000, 250
 
-_DEFAULT_STEPS = {"cpu": 400, "cuda": 2000}
+#: By modality and device.
+DEFAULT_STEPS = {
+    "CT": {"cpu": 400, "cuda": 2000},
+    "MR": {"cpu": 1200, "cuda": 2000},
+    "US": {"cpu": 400, "cuda": 1500},
+    "SM": {"cpu": 600, "cuda": 2000},
+}
 _SPLIT_FORMAT_VERSION = 1
 
 #: A class in this share of the training scans must be in validation too.
 _COMMON_SHARE = 0.25
-
-#: The end of a file name that tells a patient's scans apart.
-_VISIT = re.compile(
-    r"([-_ ]((s|v|t|ses|visit|scan|series|phase|run|acq|fu)-?\d+|\d{4}-?\d\d-?\d\d|pre|post"
-    r"|baseline|follow-?up|native|plain|arterial|venous|portal|nephrographic|delayed|ct))+$",
-    re.IGNORECASE,
-)
-
-
-def patient_of(scan: Scan) -> str:
-    """DICOM's PatientID, or else the id without an ending such as ``_visit2`` or ``_venous``."""
-    bare = _VISIT.sub("", scan.id)
-    return str(scan.info.get("PatientID") or (bare if re.search(r"\d", bare) else scan.id))
 
 
 class Retraining:
@@ -63,9 +56,15 @@ class Retraining:
         self._lock_path = store.workspace.folder("training") / "training.lock"
 
     def finals(self) -> list[tuple[Scan, Label]]:
-        """The labels to learn from, oldest first."""
-        scans = {s.id: s for s in self.store.scans() if s.modality in (None, self.model.modality)}
-        labels = sorted(self.store.labels(tag=FINAL), key=lambda label: label.version)
+        """The labels to learn from, oldest first. Unread files count for the usual model."""
+        usual = self.model.name == (self.settings.model or DEFAULT_MODEL)
+        scans = {
+            scan.id: scan
+            for scan in self.store.scans(labelled=True, modality=self.model.modality)
+            + (self.store.scans(labelled=True, modality="") if usual else [])
+            if not self.store.is_slide(scan)
+        }
+        labels = sorted(self.store.labels(tag=FINAL) if scans else [], key=lambda x: x.version)
         return [(scans[x.scan], x) for x in labels if x.scan in scans and not _flagged(x)]
 
     def new_labels(self) -> int:
@@ -102,6 +101,8 @@ class Retraining:
         self, steps: int | None, again: bool, stop: threading.Event, tick: Callable[[], None]
     ) -> dict[str, Any]:
         began, device = time.monotonic(), resolve_device(self.settings.device)
+        while not stop.is_set() and self.store.identify_next(labelled=True):
+            tick()
         finals = {label.version: (scan, label) for scan, label in self.finals()}
         plan = self.run.plan()
         # A run whose labels were withdrawn or replaced since must not be finished.
@@ -112,9 +113,8 @@ class Retraining:
                     "outcome": "unchanged",
                     "reason": "there is no new final label to learn from",
                 }
-            plan = self._prepare(
-                finals, steps or self.settings.train_steps or _DEFAULT_STEPS[device], stop
-            )
+            steps = steps or self.settings.train_steps or DEFAULT_STEPS[self.model.modality][device]
+            plan = self._prepare(finals, steps, stop)
         if not stop.is_set() and not self.run.result.exists():
             launch(
                 self.run, device=device, processes=self.settings.train_processes,
@@ -145,21 +145,21 @@ class Retraining:
         sized = load_weights(self.model, self.run.start).model
         split = self._split([patient_of(scan) for scan, _ in finals.values()])
         validation = [key for key, (scan, _) in finals.items() if split[patient_of(scan)]]
-        training, classes = [], Counter[int]()
+        training, classes = [], Counter[str]()
         skipped: dict[str, str] = {}
         for key in sorted(finals.keys() - validation)[-MAX_TRAINING_SCANS:]:
             if stop.is_set():
                 break
             if example := self._example(*finals[key], skipped):
                 self.run.add_case(key, example, sized)
-                classes.update(present_values(example.label.array))
+                present = set(present_values(example.label.array))
+                judged = judged_classes(self.model, example.labelled or frozenset(present))
+                classes.update(name for name, values in judged.items() if present & {*values})
                 training.append(key)
         if not training and not stop.is_set():
             causes = "".join(f"; {scan}: {cause}" for scan, cause in list(skipped.items())[:3])
             raise RenalError(f"no final label can be used for training{causes}")
-        common = [
-            n for n, v in self.model.labels.items() if classes[v] >= _COMMON_SHARE * len(training)
-        ]
+        common = [name for name, count in classes.items() if count >= _COMMON_SHARE * len(training)]
         plan = Plan(
             self.model.name, parent, steps, training,
             validation[-MAX_VALIDATION_SCANS:], max(finals), common, skipped,
@@ -180,23 +180,27 @@ class Retraining:
                 return None
             if example := self._example(scan, label, plan.skipped):
                 old, new = (segmenter(example.scan).label.array for segmenter in (live, candidate))
-                comparisons.append(gate.compare(example.label.array, old, new, self.model.labels))
+                classes = judged_classes(self.model, example.labelled or self._in_use(plan))
+                comparisons.append(gate.compare(reference_of(example), old, new, classes))
                 patients.add(patient_of(scan))
         needed = self.settings.validation_patients
         return gate.judge(comparisons, patients=len(patients), needed=needed, taught=plan.taught)
 
+    def _in_use(self, plan: Plan) -> frozenset[int]:
+        """The classes that a label which does not say stands for."""
+        labels = self.model.labels
+        return frozenset(
+            labels[name] for name in (plan.taught if self.model.modality == "SM" else labels)
+        )
+
     def _example(self, scan: Scan, label: Label, skipped: dict[str, str]) -> Example | None:
         try:
-            example = Example(self.store.read_scan(scan, keep=False), self.store.read_label(label))
-            check_modality(example.scan, self.model)
-            if not example.label.same_grid(example.scan):
-                raise RenalError("the scan has changed since it was labelled")
+            return example_of(self.store, scan, label, self.model)
         except UnavailableError:
             raise
         except RenalError as error:
             skipped[scan.id] = str(error)
             return None
-        return example
 
     def _split(self, patients: list[str]) -> dict[str, bool]:
         path = self.registry.folder / "split.json"

@@ -8,33 +8,50 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from renal_core.files import replacing
-from renal_core.labels import COLOURS, Ct
+from renal_core.labels import PALETTE, SCHEMES
 from renal_core.masks import shell
+from renal_core.models import Model
+from renal_core.pictures import frames_of
 from renal_core.volume import Array
 from renal_infers.segmenter import Segmentation
 from renal_scoring.uncertainty import doubt
 
 _PIXELS = 160
 
-#: Kidney, cyst and tumour; each later outline is drawn over the earlier.
-_COLOURS = (COLOURS[Ct.kidney_left], COLOURS[Ct.cyst], COLOURS[Ct.tumor])
+#: The structure whose colour each region has. Each later outline is drawn over the earlier.
+_OUTLINES = {"CT": ("kidney_left", "cyst", "tumor"), "MR": ("kidney_left", "liver")}
 
 
-def save_thumbnail(segmentation: Segmentation, window: tuple[float, float], path: Path) -> None:
-    picture = np.zeros((_PIXELS, _PIXELS, 3), np.uint8)
-    if segmentation.crops:
-        doubts = [(doubt(crop).sum(axis=(1, 2)), crop) for crop in segmentation.crops]
-        levels, crop = max(doubts, key=lambda pair: pair[0].max())
-        grey = np.interp(crop.image.array[levels.argmax()], window, (0, 1))
-        picture[:] = _scaled(grey)[..., None]
-        regions = np.minimum.accumulate(crop.decided[:, levels.argmax()])
-        for region, colour in zip(regions, _COLOURS, strict=True):
-            picture[shell(_scaled(region) > 127)] = colour
+def save_thumbnail(segmentation: Segmentation, model: Model, path: Path) -> None:
+    if model.modality in _OUTLINES:
+        picture, outlines = _doubtful_slice(segmentation, model)
+    else:
+        picture, outlines = _doubtful_frame(segmentation, model)
+    for name, mask in outlines.items():
+        picture[shell(_fitted(mask.astype(np.uint8) * 255) > 127)] = PALETTE[name]
     with replacing(path) as partial:
         Image.fromarray(picture).save(partial, "JPEG", quality=90, subsampling=0)
 
 
-def _scaled(plane: Array) -> Array:
-    return np.asarray(
-        ImageOps.pad(Image.fromarray((255 * plane).astype(np.uint8)), (_PIXELS, _PIXELS))
-    )
+def _doubtful_slice(segmentation: Segmentation, model: Model) -> tuple[Array, dict[str, Array]]:
+    """As the network saw it."""
+    if not segmentation.crops:
+        return np.zeros((_PIXELS, _PIXELS, 3), np.uint8), {}
+    doubts = [(doubt(crop).sum(axis=(1, 2)), crop) for crop in segmentation.crops]
+    levels, crop = max(doubts, key=lambda pair: pair[0].max())
+    grey = np.interp(crop.image.array[levels.argmax()], model.window, (0, 255)).astype(np.uint8)
+    regions = crop.drawn[:, levels.argmax()]
+    return _fitted(grey, "RGB"), dict(zip(_OUTLINES[model.modality], regions, strict=True))
+
+
+def _doubtful_frame(segmentation: Segmentation, model: Model) -> tuple[Array, dict[str, Array]]:
+    """As the picture shows it, in its own colours."""
+    crop = max(segmentation.crops, key=lambda crop: doubt(crop).sum(), default=None)
+    at = crop.box[0].start if crop else 0
+    scan, label = (frames_of(volume)[at] for volume in (segmentation.scan, segmentation.label))
+    outlines = {each.name: label == each.value for each in SCHEMES[model.modality]}
+    return _fitted(scan.clip(0, 255).astype(np.uint8), "RGB"), outlines
+
+
+def _fitted(plane: Array, mode: str = "L") -> Array:
+    return np.array(ImageOps.pad(Image.fromarray(plane).convert(mode), (_PIXELS, _PIXELS)))

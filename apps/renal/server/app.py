@@ -19,7 +19,11 @@ from renal.server.routes import (
     infer,
     info,
     labels,
+    live,
+    live_records,
+    live_sockets,
     ohif,
+    prompts,
     proxy,
     reports,
     scans,
@@ -42,7 +46,11 @@ _STATUS: dict[type[Exception], int] = {
 
 def create_app(site: Site) -> ASGIApp:
     # The stock documentation pages load scripts from the internet, so there are none.
-    app = FastAPI(title="Renal", version=renal.__version__, docs_url=None, redoc_url=None)
+    # QuPath sends JSON without a content type. It is the guard that keeps other sites out.
+    app = FastAPI(
+        title="Renal", version=renal.__version__, docs_url=None, redoc_url=None,
+        strict_content_type=False,
+    )  # fmt: skip
     app.state.site = site
     for routes in (
         auth,
@@ -59,6 +67,10 @@ def create_app(site: Site) -> ASGIApp:
         reports,
         ohif,
         proxy,
+        live,
+        live_records,
+        live_sockets,
+        prompts,
     ):
         app.include_router(routes.router)
     app.add_exception_handler(errors.RenalError, _explain)

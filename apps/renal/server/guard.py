@@ -42,7 +42,8 @@ _HEADERS = {
 class Guard:
     """Serves this machine while there are no accounts, and their holders once there are.
 
-    Routes find it as ``scope["guard"]``, and who is asking as ``scope["user"]``.
+    Routes find it as ``scope["guard"]``, and who is asking as ``scope["user"]``. An open socket
+    awaits ``scope["admit"]()`` to learn whether its user is still let in.
     """
 
     def __init__(self, app: FastAPI, workspace: Workspace) -> None:
@@ -64,8 +65,12 @@ class Guard:
         try:
             route, key = _take_route(scope)
             request = HTTPConnection(scope)
-            user = self._admit(request, route, key, await self._roster())
-            scope.update(guard=self, user=user, by_key=key is not None)
+
+            async def admit() -> User | None:
+                return self._admit(request, route, key, await self._roster())
+
+            user = await admit()
+            scope.update(guard=self, user=user, admit=admit, by_key=key is not None)
             if user and route.startswith("POST /activelearning/") and _bearer(request):
                 send = self._grants.watching(request, user, send)
             await self._limited(scope, receive, send)

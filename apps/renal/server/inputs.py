@@ -11,13 +11,41 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, HTTPException, Request, UploadFile
 from pydantic import BaseModel, ValidationError
 
+from renal.patients.person import typed_person
+from renal.scans import Scale
 from renal.server.failures import describe
 from renal.server.guard import LOCAL_USER, Role, User
 from renal.server.site import Site
 from renal_core.errors import RenalError, UnreadableError
-from renal_core.formats.volumes import SINGLE_FILE_SUFFIXES, split_name
+from renal_core.formats.volumes import CASE_SUFFIXES, split_name
+from renal_core.measurements.mayo import Person
 
 M = TypeVar("M", bound=BaseModel)
+
+#: In place of a model's name, it stands for that of each scan's modality.
+AUTO = "auto"
+
+#: Formats that name further files are not among them.
+_UPLOAD_SUFFIXES = tuple(
+    x for x in (*CASE_SUFFIXES, ".dcm") if x not in (".nhdr", ".mhd", ".mrxs", ".vms")
+)
+
+
+class CaseParams(BaseModel):
+    """What a client may know of a scan that its file does not say."""
+
+    age: float | str | None = None
+    height: float | str | None = None
+    um_per_px: float | None = None
+    mm_per_px: float | None = None
+
+    @property
+    def person(self) -> Person:
+        return typed_person(self.age, self.height)
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.um_per_px, self.mm_per_px)
 
 
 async def _site(request: Request) -> Site:
@@ -69,23 +97,17 @@ def parse(kind: type[M], text: str) -> M:
 
 
 def save_upload(upload: UploadFile, folder: Path, stem: str = "upload") -> Path:
-    """Keep an uploaded volume under a name of ours. Only its suffix comes from the client.
-
-    A ``label`` may also be a DICOM SEG.
-    """
-    is_seg = stem == "label" and (upload.filename or "").lower().endswith(".dcm")
-    path = folder / (stem + (".dcm" if is_seg else volume_suffix(upload.filename)))
+    """Keep an uploaded file under a name of ours. Only its suffix comes from the client."""
+    path = folder / (stem + upload_suffix(upload.filename))
     with path.open("wb") as file:
         shutil.copyfileobj(upload.file, file, 1 << 20)
     return path
 
 
-def volume_suffix(filename: str | None) -> str:
-    suffix = split_name(filename or ".nii.gz")[1]
-    if suffix not in SINGLE_FILE_SUFFIXES:
-        raise UnreadableError(
-            f"the file's name must end in one of {', '.join(SINGLE_FILE_SUFFIXES)}"
-        )
+def upload_suffix(filename: str | None) -> str:
+    suffix = split_name(filename or ".nii.gz", _UPLOAD_SUFFIXES)[1]
+    if not suffix:
+        raise UnreadableError(f"the file's name must end in one of {', '.join(_UPLOAD_SUFFIXES)}")
     return suffix
 
 

@@ -24,6 +24,8 @@ LOCKOUT_SECONDS = 300
 
 _HEAVY = re.compile(
     r"(GET|PUT) /datastore/(image|label)|PUT /(datastore|session)/?|POST /infer/.*|GET /report.*"
+    r"|POST /live/(records|cases|rooms/[^/]+/(file|scan))"
+    r"|(GET|POST) /prompts/(picture|label|mask|cut)"
 )
 _SPARE_THREADS = 60
 _MAX_LOGINS_AT_ONCE = 30

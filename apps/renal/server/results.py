@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from urllib3 import encode_multipart_formdata
 
 from renal_core.formats import itk
-from renal_core.formats.volumes import write_volume
+from renal_core.formats.volumes import label_suffix, write_volume
 from renal_core.volume import Volume
 
 Output = Literal["all", "image", "json"]
@@ -23,7 +23,7 @@ _BINARY = "application/octet-stream"
 class ResultFormat(BaseModel):
     """Labels are always uint8, on the scan's own grid and in its own voxel order."""
 
-    result_extension: Literal[".nii.gz", ".nii", ".nrrd"] | None = None
+    result_extension: Literal[".nii.gz", ".nii", ".nrrd", ".png"] | None = None
     result_compress: bool = True
 
 
@@ -33,7 +33,7 @@ def label_response(
     if output == "json":
         return JSONResponse(figures)
     # Clients save the file under this name in a shared temporary folder.
-    path = scratch / f"label-{uuid.uuid4().hex[:12]}{form.result_extension or '.nii.gz'}"
+    path = scratch / f"label-{uuid.uuid4().hex[:12]}{form.result_extension or label_suffix(label)}"
     if path.suffix == ".nrrd":
         itk.write_nrrd(label, path, compress=form.result_compress)
     else:

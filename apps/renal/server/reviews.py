@@ -70,7 +70,7 @@ def _make_final(store: Datastore, edit: Label, review: dict[str, Any], approver:
         store.read_label(edit),
         tag=FINAL,
         author=edit.author,
-        info={REVIEW: review, APPROVAL: approval},
+        info={REVIEW: review, APPROVAL: approval, "labelled": edit.info.get("labelled")},
         model_version=edit.model_version,
     )
 

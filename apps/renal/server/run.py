@@ -38,6 +38,8 @@ def run(
     except OSError as error:
         raise RenalError(f"cannot listen on {host}:{port}: {error.strerror}; see --port") from error
     with listener:
+        # asyncio would leave Nagle's algorithm on for the connections of this listener.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         site = Site(settings)
         try:
             site.start()
@@ -51,6 +53,7 @@ def run(
                 create_app(site),
                 log_level="warning",
                 access_log=False,
+                ws_per_message_deflate=False,
                 ssl_certfile=certificate,
                 ssl_keyfile=key,
             )

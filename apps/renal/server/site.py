@@ -17,6 +17,11 @@ from renal.learning.drafts import Drafts
 from renal.learning.retraining import Retraining
 from renal.learning.schedule import cron_trigger
 from renal.learning.worklist import Worklist
+from renal.live.records import Records
+from renal.live.rooms import Rooms
+from renal.patients.person import stored_person, study_date
+from renal.patients.table import PatientTable, read_patients
+from renal.scans import BY_MODALITY, model_for
 from renal.server.jobs import Jobs
 from renal.server.reviewer_seats import ReviewerSeats
 from renal.server.sessions import Sessions
@@ -25,8 +30,10 @@ from renal.server.working import WorkingLabels
 from renal.settings import Settings
 from renal.store.datastore import open_datastore
 from renal.store.records import Scan
-from renal_core.errors import BusyError, ConflictError, NotFoundError, RenalError
-from renal_core.models import DEFAULT_MODEL, MODELS, model_named
+from renal_core.errors import BusyError, ConflictError, NotFoundError, RenalError, UnreadableError
+from renal_core.measurements.mayo import NOBODY, Person
+from renal_core.models import DEFAULT_MODEL, MODELS, Model, model_named
+from renal_infers.runtime import resolve_device
 from renal_infers.segmenter import Segmenter
 
 _CHECK_SECONDS = 2
@@ -36,6 +43,7 @@ class Site:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._cron = cron_trigger(settings.train_cron) if settings.train_cron else None
+        self.patients = read_patients(settings.patients) if settings.patients else PatientTable()
         self.store = open_datastore(settings)
         self.workspace = self.store.workspace
         self._lock = FileLock(self.workspace.path / "server.lock", thread_local=False)
@@ -44,15 +52,18 @@ class Site:
         except Timeout as error:
             raise ConflictError(f"another server is using {self.workspace.path}") from error
         self.workspace.sweep()
+        self.store.adopt_settings()
         self.sessions = Sessions(self.workspace.folder("tmp") / "sessions")
         self.worklist = Worklist(self.store, settings.lease_minutes)
-        self.drafts = Drafts(self.store)
+        self.drafts = Drafts(self.store, self.person)
         self.reviewer_seats = ReviewerSeats()
         self.working = WorkingLabels()
         self.retrainings = {
             n: Retraining(self.store, model, settings) for n, model in MODELS.items()
         }
         self.scans_at_once = Turns()
+        self.rooms = Rooms(self.workspace, settings.live_sources, self.scans_at_once.note)
+        self.records = Records(self.workspace)
         self.batch_jobs = Jobs("batch inference")
         self.scoring_jobs = Jobs("scoring")
         self.training_jobs = Jobs("training")
@@ -63,8 +74,11 @@ class Site:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         if not self.settings.is_archive:
             self.store.sync()
-        self.segmenter(DEFAULT_MODEL)
-        checks = [self.store.sync, self.sessions.expire, self._train_if_due]
+        # So that clients are told of a fitting model from the start.
+        if self.store.modalities().keys() == {None}:
+            self.store.identify_next()
+        resolve_device(self.settings.device)
+        checks = [self.store.sync, self.sessions.expire, self.rooms.expire, self._train_if_due]
         for check in checks + [self._score_if_due] * self.settings.scoring:
             self._scheduler.add_job(
                 check, "interval", seconds=_CHECK_SECONDS, next_run_time=datetime.now()
@@ -77,6 +91,7 @@ class Site:
         """A retraining under way ends with this process, and resumes at the next start."""
         if self._scheduler.running:
             self._scheduler.shutdown(wait=False)
+        self.rooms.close()
         self.batch_jobs.stop()
         self.scoring_jobs.stop()
         self.sessions.expire(everything=True)
@@ -91,16 +106,45 @@ class Site:
             model, self.settings.device, self.retraining(model).registry.path()
         )
 
+    def segmenter_of(self, scan: Scan) -> Segmenter:
+        return self.segmenter(model_for(self.store.modality(scan)).name)
+
+    def versions(self) -> dict[str, str]:
+        """Of each modality's live weights, without loading them. Damaged ones are left out."""
+        versions = {}
+        for each in self.retrainings.values():
+            with suppress(UnreadableError):
+                versions[each.model.modality] = api.weights_version(
+                    each.model, each.registry.path()
+                )
+        return versions
+
+    def models_in_use(self) -> list[Model]:
+        """Those that the scans are known to need, the most needed first; or else the usual one."""
+        needed = [BY_MODALITY[x] for x in self.store.modalities() if x and x in BY_MODALITY]
+        return needed or [model_named(self.settings.model or DEFAULT_MODEL)]
+
+    def person(self, scan: Scan) -> Person:
+        """The age and height in the patient table, or else in the scan's info or DICOM."""
+        entry = self.patients.find([scan.id, scan.info.get("PatientID")], study_date(scan.info))
+        return (entry.person if entry else NOBODY) | stored_person(self.store, scan)
+
+    def unscored(self) -> int:
+        """With the files whose modality is still to be found."""
+        return self.drafts.unscored(self.versions())[1] + self.store.modalities().get(None, 0)
+
     def in_background(self, model: str, stop: threading.Event) -> Segmenter:
         """The live version of a model, giving way to annotators."""
         return self.segmenter(model).pausing(partial(self.scans_at_once.wait_for_quiet, stop))
 
     def preload(self, scan: Scan) -> None:
-        """Read a scan in the background, so that the first click need not wait for it."""
+        """Load a scan and its model in the background, so that the first click need not wait."""
 
         def read() -> None:
             with suppress(RenalError):
-                self.store.read_scan(scan)
+                if not self.store.is_slide(scan):
+                    self.store.read_scan(scan)
+                    self.segmenter_of(scan)
 
         self._scheduler.add_job(read, id="preload", replace_existing=True)
 
@@ -118,19 +162,21 @@ class Site:
         scored = 0
         while not stop.is_set():
             self.scans_at_once.wait_for_quiet(stop)
-            segmenter = self.in_background(DEFAULT_MODEL, stop)
-            waiting, _ = self.drafts.unscored(segmenter)
+            waiting, _ = self.drafts.unscored(self.versions())
             if waiting is None:
-                break
+                if not (self.store.identify_next(labelled=False) or self.store.identify_next()):
+                    break
+                continue
             with suppress(NotFoundError):
-                self.drafts.score(self.store.scan(waiting), segmenter)
+                scan = self.store.scan(waiting)
+                self.drafts.score(scan, self.in_background(model_for(scan.modality).name, stop))
                 scored += 1
         return {"scored": scored}
 
     def _score_if_due(self) -> None:
         if self.scoring_jobs.resting or self.store.problem:
             return
-        if self.drafts.unscored(self.segmenter(DEFAULT_MODEL))[1]:
+        if self.unscored():
             with suppress(BusyError):
                 self.score()
 

@@ -32,6 +32,10 @@ class Turns:
         self._count(-1)
         self._places.release()
 
+    def note(self) -> None:
+        """Holds background work off, for work that takes no place."""
+        self._count(0)
+
     def wait_for_quiet(self, stop: threading.Event) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self._active or time.monotonic() < self._last + _QUIET_SECONDS:

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote
 
+from renal.measuring import measure_label
+from renal.patients.person import dicom_person
 from renal.store.archive_index import ArchiveIndex
 from renal.store.catalog import Catalog, Facts
 from renal.store.dicomweb import DicomWeb, series_path
-from renal.store.records import FINAL, Label, Listing, Scan
+from renal.store.records import FINAL, Label, Listing, Scan, dicom_scan
 from renal.store.scan_cache import ScanCache
 from renal.store.workspace import Workspace
-from renal_core.errors import LabelError, ModalityError, NotFoundError, RenalError, UnreadableError
+from renal_core.errors import LabelError, NotFoundError, RenalError, UnreadableError
 from renal_core.formats.dicom_origin import Origin
-from renal_core.formats.dicom_series import DicomScan, find_scans
 from renal_core.formats.label_files import read_label
 from renal_core.formats.provenance import Provenance
-from renal_core.formats.volumes import read_volume
-from renal_core.measurements.ct import measure_ct
+from renal_core.formats.volumes import Source, dicom_sources, read_volume
+from renal_core.labels import FLAT, labelled_as
 from renal_core.volume import Volume
+
+_MAX_PHASES = 999
 
 
 class Archive:
     """A scan's id is its SeriesInstanceUID. Further phases in that series add _2, _3 and so on.
 
     Phases are found when the series is first retrieved, since a search does not show them.
+    Each picture or clip of an ultrasound series counts as a phase.
     """
 
     remote = True
@@ -73,8 +79,9 @@ class Archive:
             path = f"{series_path(facts['study'], series)}/instances/{instance}"
             return read_label(self.web.retrieve(path, folder)[0], scan=image, series_uid=uid)
 
-    def publishes(self, tag: str) -> bool:
-        return tag == FINAL
+    def publishes(self, scan: Scan, tag: str) -> bool:
+        """A SEG needs a place in the patient, which pictures lack."""
+        return tag == FINAL and scan.modality not in FLAT
 
     def publish(self, scan: Scan, label: Label, file: Path) -> str:
         made, study = _provenance(label), self._facts(scan)["study"]
@@ -83,8 +90,10 @@ class Archive:
         if not all(held):
             from renal_core.formats.sr_writer import label_documents
 
-            volume = read_volume(file)
-            documents = label_documents(volume, measure_ct(volume), self.origin(scan), made)
+            volume, origin = read_volume(file), self.origin(scan)
+            volume = replace(volume, modality=labelled_as(volume.modality))
+            figures = measure_label(volume, person=dicom_person(origin.attributes))
+            documents = label_documents(volume, figures, origin, made)
             for document, is_held in zip(documents, held, strict=True):
                 if not is_held:
                     self.web.store(document)
@@ -104,12 +113,12 @@ class Archive:
             raise NotFoundError(f"the series of {scan.id} has left the archive")
         return facts
 
-    def _retrieve(self, scan: Scan, folder: Path) -> DicomScan:
-        if scan.modality == "US":
-            raise ModalityError("it is an ultrasound series, and there is no model for those yet")
+    def _retrieve(self, scan: Scan, folder: Path) -> Source:
         uid, phase = _split(scan.id)
-        files = self.web.retrieve(series_path(self._facts(scan)["study"], uid), folder)
-        found, damaged = find_scans(files)
+        path = series_path(self._facts(scan)["study"], uid)
+        if scan.modality == "US":
+            return self._retrieve_picture(uid, phase, path, folder)
+        found, damaged = dicom_sources(self.web.retrieve(path, folder), folder)
         if damaged:
             raise damaged[0]
         found = self._in_lasting_order(uid, found)
@@ -117,12 +126,27 @@ class Archive:
             raise UnreadableError("the series holds no such stack of parallel slices")
         return found[phase - 1]
 
-    def _in_lasting_order(self, uid: str, found: list[DicomScan]) -> list[DicomScan]:
+    def _retrieve_picture(self, uid: str, phase: int, path: str, folder: Path) -> Source:
+        """Each keeps its number for good, and once it has one, only its own file is fetched."""
+        known = [tuple(anchor) for anchor in self._anchors.get(uid).get("frames", ())]
+        if 1 < phase <= len(known):
+            path += f"/instances/{quote(known[phase - 1][0], safe='')}"
+        found, damaged = dicom_sources(self.web.retrieve(path, folder), folder)
+        by_part = {source.parts[0]: source for source in found}
+        if new := [part for part in by_part if part not in known]:
+            known += new
+            self._anchors.update({uid: {"frames": known}})
+            self._phases.update({uid: {"later": [[instance] for instance, _ in known[1:]]}})
+        if phase > len(known) or known[phase - 1] not in by_part:
+            raise damaged[0] if damaged else UnreadableError("the series holds no such picture")
+        return by_part[known[phase - 1]]
+
+    def _in_lasting_order(self, uid: str, found: list[Source]) -> list[Source]:
         """A phase that arrives later must not take the id, and so the labels, of an earlier."""
         anchors = self._anchors.get(uid).get("frames", ())
         places = {tuple(anchor): at for at, anchor in enumerate(anchors)}
-        found.sort(key=lambda scan: min(places.get(key, len(places)) for key in _frame_keys(scan)))
-        keys = [_frame_keys(scan) for scan in found]
+        found.sort(key=lambda scan: min(places.get(key, len(places)) for key in scan.parts))
+        keys = [scan.parts for scan in found]
         self._anchors.update({uid: {"frames": [own[0] for own in keys]}})
         later = [sorted({instance for instance, _ in own}) for own in keys[1:]]
         if later != self._phases.get(uid).get("later", []):
@@ -152,10 +176,12 @@ def _listing(series: dict[str, Facts], phases: dict[str, Facts]) -> Listing:
 
 def _scans(uid: str, facts: Facts, phases: int) -> Iterator[Scan]:
     fingerprint = f"{facts['size']}-{facts['revision']}"
+    if facts["info"]["Modality"] == "US" and facts["size"].isdecimal():
+        phases = min(max(phases, int(facts["size"])), _MAX_PHASES)
     for phase in range(1, phases + 1):
         scan_id, info = _scan_id(uid, phase), facts["info"]
         info = info | {"phase": phase} if phase > 1 else info
-        yield Scan(scan_id, f"{scan_id}.nii.gz", info["Modality"], fingerprint, info)
+        yield dicom_scan(scan_id, fingerprint, info)
 
 
 def _label(series: str, found: Facts, phases: dict[str, Facts], *, withdrawn: bool) -> Label:
@@ -173,10 +199,6 @@ def _provenance(label: Label) -> Provenance:
     return Provenance(label.scan, label.author, label.time)
 
 
-def _frame_keys(scan: DicomScan) -> list[tuple[str, int]]:
-    return [(str(frame.header.get("SOPInstanceUID")), frame.index) for frame in scan.frames]
-
-
 def _phase_of(instance: str, phases: Facts) -> int:
     return next((n for n, uids in enumerate(phases.get("later", ()), 2) if instance in uids), 1)
 
@@ -187,4 +209,4 @@ def _scan_id(uid: str, phase: int) -> str:
 
 def _split(scan_id: str) -> tuple[str, int]:
     uid, _, phase = scan_id.partition("_")
-    return uid, int(phase) if phase.isdecimal() and len(phase) < 4 else 1
+    return uid, int(phase) if phase.isdecimal() and len(phase) <= len(str(_MAX_PHASES)) else 1

@@ -6,22 +6,35 @@ as soon as that answers.
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 import threading
 import time
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cachetools import TTLCache
 from filelock import FileLock
 
+from renal.scans import Scale, likely_modality, scaled
 from renal.settings import Settings
 from renal.store.backends import open_backend
-from renal.store.intake import insert_label, take_in
+from renal.store.catalog import Catalog
+from renal.store.intake import insert_label, put_scan, take_in
 from renal.store.outbox import Outbox
-from renal.store.records import FINAL, LABEL_INFO, TICK_SECONDS, Backend, Label, Listing, Scan
+from renal.store.records import (
+    FINAL,
+    KEPT,
+    TICK_SECONDS,
+    WHOLE_SLIDE,
+    Backend,
+    Label,
+    Listing,
+    Scan,
+)
 from renal.store.workspace import Workspace
 from renal_core.errors import (
     ConflictError,
@@ -33,13 +46,15 @@ from renal_core.errors import (
 )
 from renal_core.files import replacing
 from renal_core.formats.label_files import onto_grid
-from renal_core.formats.volumes import read_volume, write_volume
+from renal_core.formats.volumes import is_slide, read_volume, split_name, write_volume
+from renal_core.labels import FLAT, label_info_of, labelled_as
+from renal_core.models import model_named
 from renal_core.volume import Volume
 
 _ID = re.compile(r"[^\s./\\\x00-\x1f][^/\\\x00-\x1f]*")
 _MAX_ID_BYTES = 150
 #: Fields of a scan's info that Slicer relies on, so that no client may set them.
-_OWN_FIELDS = ("id", "name", "path", "strategy", "ts")
+_OWN_FIELDS = ("id", "name", "path", "strategy", "ts", WHOLE_SLIDE)
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 #: Scans being worked on stay in memory, so that clicks and saves need not read them again.
@@ -55,19 +70,22 @@ CURRENT = """labels.version = (
 #: Whether the row of ``scans`` has a final label that a person made.
 LABELLED = f"""EXISTS (
     SELECT 1 FROM labels WHERE labels.scan = scans.id AND tag = '{FINAL}' AND NOT withdrawn)"""
+_ONLY = {None: "1", True: LABELLED, False: f"NOT {LABELLED}"}
 
 
 def open_datastore(settings: Settings) -> Datastore:
     if not settings.is_archive and not Path(settings.studies).is_dir():
         raise NotFoundError(f"the studies folder {settings.studies} does not exist")
     workspace = Workspace(settings.workspace_path)
-    return Datastore(open_backend(settings, workspace), workspace)
+    return Datastore(open_backend(settings, workspace), workspace, settings)
 
 
 class Datastore:
-    def __init__(self, backend: Backend, workspace: Workspace) -> None:
+    def __init__(self, backend: Backend, workspace: Workspace, settings: Settings) -> None:
         self.backend = backend
         self.workspace = workspace
+        self.scale = Scale(settings.um_per_px, settings.mm_per_px)
+        self._preferred = model_named(settings.model) if settings.model else None
         self.problem: str | None = None
         """Why the folder or archive could not be reached at the last try."""
         self._outbox = Outbox(self)
@@ -78,6 +96,7 @@ class Datastore:
             _OPEN_SCANS_BYTES, _OPEN_SCANS_SECONDS, getsizeof=lambda scan: scan.array.nbytes
         )
         self._open_lock = threading.Lock()
+        self._last: tuple[tuple[str, str], Volume] | None = None
 
     def sync(self) -> None:
         """Take in what is new in the folder or archive, and send what is pending."""
@@ -86,6 +105,7 @@ class Datastore:
             self._outbox.send()
         with self._open_lock:
             self._open.expire()
+        self._last = None
 
     def status(self) -> dict[str, Any]:
         rows = self.workspace.rows
@@ -100,9 +120,13 @@ class Datastore:
             "problem": self.problem or next((f"not yet sent: {x}" for (x,) in unsent), None),
         }
 
-    def scans(self, *, labelled: bool | None = None) -> list[Scan]:
-        only = {None: "1", True: LABELLED, False: f"NOT {LABELLED}"}[labelled]
-        rows = self.workspace.rows(f"SELECT * FROM scans WHERE present AND {only} ORDER BY id")
+    def scans(self, *, labelled: bool | None = None, modality: str | None = None) -> list[Scan]:
+        """An empty ``modality`` asks for the files that have not been read yet."""
+        rows = self.workspace.rows(
+            f"SELECT * FROM scans WHERE present AND {_ONLY[labelled]}"
+            " AND (?1 IS NULL OR coalesce(modality, '') = ?1) ORDER BY id",
+            modality,
+        )
         return [Scan.from_row(row) for row in rows]
 
     def scan(self, scan_id: str) -> Scan:
@@ -111,23 +135,82 @@ class Datastore:
             raise NotFoundError(f"there is no scan with the id {scan_id!r}")
         return Scan.from_row(rows[0])
 
+    def scan_path(self, scan: Scan) -> Path:
+        """A local file that holds the scan."""
+        if scan.is_kept:
+            name = hashlib.sha256(scan.id.encode()).hexdigest()[:24]
+            return self.workspace.path / "cases" / f"{name}.nii.gz"
+        return self.backend.scan_path(scan)
+
+    def is_slide(self, scan: Scan) -> bool:
+        """Whether it is a whole slide, which ``read_scan`` refuses."""
+        if scan.modality:
+            return bool(scan.info.get(WHOLE_SLIDE))
+        return is_slide(self.scan_path(scan))
+
+    def modality(self, scan: Scan) -> str:
+        """A file that does not state it is read, once."""
+        if known := self._known(scan):
+            return known
+        if self.is_slide(scan):
+            self._patch_info(scan, {WHOLE_SLIDE: True})
+            return self._note(scan, "SM")
+        return self.read_scan(scan, keep=False).modality or "CT"
+
+    def modalities(self) -> dict[str | None, int]:
+        """How many scans each has, the commonest first. None counts those not yet read."""
+        query = "SELECT modality, count(*) FROM scans WHERE present GROUP BY 1 ORDER BY 2 DESC, 1"
+        return dict(map(tuple, self.workspace.rows(query)))
+
+    def identify_next(self, *, labelled: bool | None = None) -> bool:
+        """Find the modality of one more scan. False if none was left."""
+        query = f"SELECT * FROM scans WHERE present AND modality IS NULL AND {_ONLY[labelled]}"
+        for scan in map(Scan.from_row, self.workspace.rows(query + " LIMIT 1")):
+            try:
+                self.modality(scan)
+            except (RenalError, OSError):
+                # It is filed by its suffix, so that a model lists it with the cause.
+                self._note(scan, "CT" if split_name(scan.name)[1] else "US")
+            return True
+        return False
+
+    def adopt_settings(self) -> None:
+        """Forget what was worked out under another ``model`` or scale than the present."""
+        catalog = Catalog(self.workspace, "settings")
+        now = vars(self.scale) | {"model": self._preferred and self._preferred.name}
+        before = dict.fromkeys(now) | catalog.get("folder")
+        if before == now:
+            return
+        rows = self.workspace.rows
+        rows(f"DELETE FROM scores WHERE scan IN (SELECT id FROM scans WHERE modality IN {FLAT})")
+        if before["model"] != now["model"]:
+            is_file = "json_extract(info, '$.SeriesInstanceUID') IS NULL"
+            rows(f"UPDATE scans SET modality = NULL WHERE {is_file}")
+        catalog.update({"folder": now})
+
     def read_scan(self, scan: Scan, *, keep: bool = True) -> Volume:
         """With ``keep``, it stays in memory for a while. Do not write to it."""
         key = scan.id, scan.fingerprint
         with self._open_lock:
             image = self._open.get(key)
+        if image is None and (last := self._last) and last[0] == key:
+            image, self._last = last[1], None
         if image is None:
-            stored = read_volume(self.backend.scan_path(scan))
-            image = Volume(stored.array, stored.affine, scan.modality or stored.modality)
+            image = read_volume(self.scan_path(scan))
+            modality = self._known(scan) or self._note(
+                scan, likely_modality(image, self._preferred)
+            )
+            image = scaled(replace(image, modality=modality), self.scale)
+            # What was read to find its modality is usually wanted again at once.
+            self._last = (key, image) if not scan.modality else None
         if keep and image.array.nbytes <= _OPEN_SCANS_BYTES:
             with self._open_lock:
                 self._open[key] = image
         return image
 
     def add_scan(self, scan_id: str, file: Path, info: dict[str, Any]) -> Scan:
-        if not _ID.fullmatch(scan_id) or len(scan_id.encode()) > _MAX_ID_BYTES:
-            raise RenalError(f"{scan_id!r} cannot be an id: use up to 150 bytes, and no slashes")
-        read_volume(file)
+        _check_id(scan_id)
+        _check_readable(file)
         with self._polling:
             self._poll()
             if self.workspace.rows(
@@ -141,19 +224,35 @@ class Datastore:
         self.update_scan_info(self.scan(scan_id), info)
         return self.scan(scan_id)
 
+    def add_case(self, scan_id: str, volume: Volume, info: dict[str, Any]) -> Scan:
+        """Keep a region of a slide, or a frame, in the workspace. It replaces one of its id."""
+        _check_id(scan_id)
+        digest = hashlib.sha256(volume.array.tobytes() + volume.affine.tobytes()).hexdigest()
+        scan = Scan(scan_id, f"{scan_id}.nii.gz", volume.modality, KEPT + digest[:24], {})
+        with self._polling:
+            taken = self.workspace.rows("SELECT * FROM scans WHERE id = ?", scan_id)
+            if taken and not Scan.from_row(taken[0]).is_kept:
+                raise ConflictError(f"the id {scan_id!r} is taken; give the scan another name")
+            write_volume(volume, self.scan_path(scan), durable=True)
+            put_scan(self.workspace, scan)
+        self.update_scan_info(scan, info)
+        return self.scan(scan_id)
+
     def remove_scan(self, scan: Scan) -> None:
         """Its labels are withdrawn, and stay in the workspace."""
         with self._polling:
-            self.backend.remove_scan(scan)
+            if scan.is_kept:
+                self.scan_path(scan).unlink(missing_ok=True)
+            else:
+                self.backend.remove_scan(scan)
             for tag in {label.tag for label in self.labels(scan)}:
                 self.withdraw(scan, tag)
+            if scan.is_kept:
+                self.workspace.rows("UPDATE scans SET present = 0 WHERE id = ?", scan.id)
             self._poll()
 
     def update_scan_info(self, scan: Scan, info: dict[str, Any]) -> None:
-        fields = json.dumps({k: v for k, v in info.items() if k not in _OWN_FIELDS})
-        self.workspace.rows(
-            "UPDATE scans SET info = json_patch(info, ?) WHERE id = ?", fields, scan.id
-        )
+        self._patch_info(scan, {k: v for k, v in info.items() if k not in _OWN_FIELDS})
 
     def labels(self, scan: Scan | None = None, *, tag: str | None = None) -> list[Label]:
         """The current label of each scan and tag."""
@@ -210,7 +309,12 @@ class Datastore:
             segmentation(label_volume, origin, made)[0].save_as(partial)
 
     def read_label(self, label: Label) -> Volume:
-        return read_volume(self.label_path(label))
+        """Its modality names its scheme. A file that states none is from the days of CT alone."""
+        volume = read_volume(self.label_path(label))
+        volume = replace(volume, modality=labelled_as(volume.modality))
+        if volume.modality in FLAT:
+            return onto_grid(volume, self.read_scan(self.scan(label.scan), keep=False))
+        return volume
 
     def save_label(
         self,
@@ -222,21 +326,25 @@ class Datastore:
         info: dict[str, Any],
         model_version: str | None = None,
     ) -> Label:
-        """Add a version, which must be in our coding and on the scan's grid. Durable on return."""
+        """Add a version, which must be in our coding and on the scan's grid. Durable on return.
+
+        It is in the scan's scheme, unless it states another.
+        """
         if not _TAG.fullmatch(tag):
             raise RenalError(f"{tag!r} cannot be a tag: use up to 64 letters, digits, _ and -")
         if model_version and tag == FINAL:
             raise LabelError("a model's draft cannot be saved as final; a person must submit it")
-        path = self._write(volume)
+        volume = replace(volume, modality=labelled_as(volume.modality or self.modality(scan)))
+        path, info = self._write(volume), info | {"label_info": label_info_of(volume.modality)}
         try:
             with self.workspace.transaction():
                 # It must come last even if a clock, here or in the archive, is wrong.
                 latest = self.workspace.rows("SELECT max(time) FROM labels WHERE scan = ?", scan.id)
                 when = max(time.time(), (latest[0][0] or 0) + TICK_SECONDS)
                 label = Label(
-                    scan.id, tag, author, when, info | {"label_info": LABEL_INFO},
+                    scan.id, tag, author, when, info,
                     model_version=model_version, file=path.name, fingerprint=scan.fingerprint,
-                    pending=self.backend.publishes(tag),
+                    pending=self._publishes(scan, tag),
                 )  # fmt: skip
                 label = insert_label(self.workspace, label)
                 outdated = self._drop_drafts(label) if model_version else []
@@ -264,9 +372,36 @@ class Datastore:
         self.workspace.rows(
             "UPDATE labels SET withdrawn = 1, pending = ? WHERE scan = ? AND tag = ?"
             " AND withdrawn != 1",
-            self.backend.publishes(tag), scan.id, tag,
+            self._publishes(scan, tag), scan.id, tag,
         )  # fmt: skip
         self._send_if_quick(scan)
+
+    def _patch_info(self, scan: Scan, fields: dict[str, Any]) -> None:
+        self.workspace.rows(
+            "UPDATE scans SET info = json_patch(info, ?) WHERE id = ?", json.dumps(fields), scan.id
+        )
+
+    def _publishes(self, scan: Scan, tag: str) -> bool:
+        return not scan.is_kept and self.backend.publishes(scan, tag)
+
+    def _known(self, scan: Scan) -> str | None:
+        """Another request may have found the modality since ``scan`` was looked up."""
+        if scan.modality:
+            return scan.modality
+        query = "SELECT max(modality) FROM scans WHERE id = ? AND fingerprint = ?"
+        return self.workspace.rows(query, scan.id, scan.fingerprint)[0][0] or None
+
+    def _note(self, scan: Scan, modality: str) -> str:
+        self.workspace.rows(
+            "UPDATE scans SET modality = ? WHERE id = ? AND fingerprint = ?",
+            modality, scan.id, scan.fingerprint,
+        )  # fmt: skip
+        self.workspace.rows(
+            "UPDATE labels SET info = json_set(info, '$.label_info', json(?))"
+            " WHERE scan = ? AND file IS NULL",
+            json.dumps(label_info_of(modality)), scan.id,
+        )  # fmt: skip
+        return modality
 
     def _send_if_quick(self, scan: Scan) -> None:
         if not self.backend.remote:
@@ -313,3 +448,18 @@ class Datastore:
         path = self.workspace.folder("labels") / f"{uuid.uuid4().hex}.nii.gz"
         write_volume(volume, path, durable=True)
         return path
+
+
+def _check_id(scan_id: str) -> None:
+    if not _ID.fullmatch(scan_id) or len(scan_id.encode()) > _MAX_ID_BYTES:
+        raise RenalError(f"{scan_id!r} cannot be an id: use up to 150 bytes, and no slashes")
+
+
+def _check_readable(file: Path) -> None:
+    if is_slide(file):
+        from renal_core.formats.slide import Slide
+
+        # Its scale may come from the settings, and is not what is checked here.
+        with Slide(file, um_per_px=1.0):
+            return
+    read_volume(file)

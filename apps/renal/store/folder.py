@@ -11,14 +11,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from renal.store.folder_dicom import DicomSubfolders
-from renal.store.records import DRAFT, FINAL, LABEL_INFO, TICK_SECONDS, Label, Listing, Scan
+from renal.store.records import DRAFT, FINAL, TICK_SECONDS, WHOLE_SLIDE, Label, Listing, Scan
 from renal.store.scan_cache import ScanCache
 from renal.store.workspace import Workspace
 from renal_core.errors import NotFoundError, RenalError
 from renal_core.files import replacing
 from renal_core.formats.label_files import read_label
-from renal_core.formats.volumes import SUFFIXES, split_name
-from renal_core.labels import coding_named, names_from_label_info
+from renal_core.formats.ultrasound_video import VIDEO_SUFFIXES
+from renal_core.formats.volumes import (
+    CASE_SUFFIXES,
+    PICTURE_SUFFIXES,
+    SLIDE_SUFFIXES,
+    SUFFIXES,
+    label_suffix,
+    read_volume,
+    split_name,
+    write_volume,
+)
+from renal_core.labels import CODED_MODALITIES, FLAT, names_from_label_info
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
@@ -28,6 +38,8 @@ if TYPE_CHECKING:
 _NOTE_SUFFIX = ".renal.json"
 
 _LABELS = "labels"
+_LABEL_SUFFIXES = (*SUFFIXES, *PICTURE_SUFFIXES)
+_BY_SUFFIX = dict.fromkeys(SLIDE_SUFFIXES, "SM") | dict.fromkeys(VIDEO_SUFFIXES, "US")
 
 
 class Folder:
@@ -40,46 +52,57 @@ class Folder:
         self._workspace = workspace
         self._coding = coding
         self._dicom = DicomSubfolders(self.path, workspace)
-        self._cache = ScanCache(workspace, cache_bytes, self._dicom.files_of)
+        self._cache = ScanCache(workspace, cache_bytes, lambda scan, _: self._dicom.source_of(scan))
         self._seen: object = None
         self._labels: dict[str, Label] = {}
         self._stock: tuple[object, dict[str, Any]] = None, {}
 
     def poll(self) -> Listing | None:
-        files, subfolders = _contents(self.path)
+        files, others = _contents(self.path, CASE_SUFFIXES)
         ours = _LABELS, os.path.relpath(self._workspace.path, self.path)
-        series = self._dicom.scans([name for name in subfolders if name not in ours])
+        series = self._dicom.scans([name for name in others if name not in ours])
         references = [
             f"{tag}/{name}@{fingerprint}"
-            for tag in (_contents(self.path / _LABELS)[1] if _LABELS in subfolders else ())
-            for name, fingerprint in _contents(self.path / _LABELS / tag)[0].items()
+            for tag in _subfolders(self.path / _LABELS)
+            for name, fingerprint in _contents(self.path / _LABELS / tag, _LABEL_SUFFIXES)[
+                0
+            ].items()
         ]
         if (files, series, references) == self._seen:
             return None
         self._read_stock_index()
         scans = {scan.id: scan for scan in series}
         for name, fingerprint in files.items():
-            key = split_name(name)[0]
-            scans[key] = Scan(key, name, None, fingerprint, self._stock_info(key, "image"))
+            key, suffix = _split(name)
+            if suffix not in PICTURE_SUFFIXES or key not in scans:
+                info = self._stock_info(key, "image")
+                if suffix not in SUFFIXES:
+                    info[WHOLE_SLIDE] = suffix in SLIDE_SUFFIXES
+                scans[key] = Scan(key, name, _BY_SUFFIX.get(suffix), fingerprint, info)
         self._labels = {key: self._labels.get(key) or self._found(key) for key in references}
         self._seen = files, series, references
         return Listing([*scans.values()], [x for x in self._labels.values() if x.scan in scans])
 
     def scan_path(self, scan: Scan) -> Path:
-        return self._cache.path(scan) if _is_dicom(scan) else self.path / scan.name
+        if not self._is_dicom(scan):
+            return self.path / scan.name
+        if scan.modality == "SM":
+            return self._dicom.source_of(scan).files[0]
+        return self._cache.path(scan)
 
     def origin(self, scan: Scan) -> Origin:
-        if not _is_dicom(scan):
+        if not self._is_dicom(scan):
             raise RenalError(f"a SEG refers to DICOM files, and the scan {scan.id!r} has none")
         return self._cache.origin(scan)
 
     def add_scan(self, scan_id: str, file: Path) -> None:
-        with replacing(self.path / (scan_id + split_name(file.name)[1]), durable=True) as partial:
+        name = scan_id + (_split(file.name)[1] or ".dcm")
+        with replacing(self.path / name, durable=True) as partial:
             shutil.copyfile(file, partial)
 
     def remove_scan(self, scan: Scan) -> None:
-        if _is_dicom(scan):
-            raise RenalError("a DICOM series is not deleted here: remove its folder")
+        if self._is_dicom(scan):
+            raise RenalError("a DICOM series is not deleted here: remove its files")
         self.scan_path(scan).unlink()
 
     def fetch_label(self, scan: Scan, label: Label, image: Volume) -> Volume:
@@ -92,11 +115,11 @@ class Folder:
         names = names_from_label_info(label.info.get("source_names"))
         stated = _inside(label.info, "params", "label_names")
         names = names or {value: name for name, value in stated.items()}
-        return read_label(
-            path, names or (coding_named(self._coding) if self._coding else None), scan=image
-        )
+        # In a folder of several modalities, the coding is that of those which it can describe.
+        coded = self._coding and image.modality in CODED_MODALITIES[self._coding]
+        return read_label(path, names or (self._coding if coded else None), scan=image)
 
-    def publishes(self, tag: str) -> bool:
+    def publishes(self, scan: Scan, tag: str) -> bool:
         """In a read-only folder, labels stay in the workspace."""
         if tag not in (FINAL, DRAFT):
             return False
@@ -107,13 +130,26 @@ class Folder:
     def publish(self, scan: Scan, label: Label, file: Path) -> str:
         if not self.path.is_dir():
             raise NotFoundError(f"the studies folder {self.path} does not exist")
-        path = self.path / _LABELS / label.tag / f"{scan.id}.nii.gz"
+        if scan.modality in FLAT and label_suffix(volume := read_volume(file)) == ".png":
+            with self._workspace.scratch() as scratch:
+                write_volume(volume, scratch / "label.png")
+                return self._publish(scan, label, scratch / "label.png")
+        return self._publish(scan, label, file)
+
+    def _publish(self, scan: Scan, label: Label, file: Path) -> str:
+        path = self.path / _LABELS / label.tag / (scan.id + _split(file.name)[1])
         if _own_note(path).get("time", 0) > label.time:
             return f"{label.tag}/{path.name}@superseded"
-        present = [x for end in SUFFIXES if (x := path.with_name(scan.id + end)).exists()]
+        suffixes = _LABEL_SUFFIXES if scan.modality in FLAT else SUFFIXES
+        present = [x for end in suffixes if (x := path.with_name(scan.id + end)).exists()]
         for other in present:
             self._keep(other)
-        note = {"format_version": 1, "sha256": _digest(file), "label_info": LABEL_INFO}
+        note = {
+            "format_version": 1,
+            "sha256": _digest(file),
+            "label_info": label.info["label_info"],
+        }
+        note |= {name: label.info[name] for name in ("labelled",) if name in label.info}
         note |= {name: getattr(label, name) for name in ("author", "time", "model_version")}
         with replacing(_note_path(path), durable=True) as partial:
             partial.write_text(json.dumps(note))
@@ -131,11 +167,14 @@ class Folder:
             path.unlink()
             _note_path(path).unlink(missing_ok=True)
 
+    def _is_dicom(self, scan: Scan) -> bool:
+        return self._dicom.holds(scan) and not (self.path / scan.name).is_file()
+
     def _found(self, reference: str) -> Label:
         path = self._path_of(reference)
-        scan, tag, time = split_name(path.name)[0], path.parent.name, path.stat().st_mtime
+        scan, tag, time = _split(path.name)[0], path.parent.name, path.stat().st_mtime
         if note := _own_note(path):
-            info = {"label_info": note["label_info"]}
+            info = {name: note[name] for name in ("label_info", "labelled") if name in note}
             made = note["author"], note["time"], info, reference, note["model_version"]
             return Label(scan, tag, *made)
         info = self._stock_info(scan, _LABELS, tag)
@@ -166,35 +205,47 @@ class Folder:
         """Copy a label file into the workspace before it goes, unless it came from there."""
         if self._workspace.rows(
             "SELECT 1 FROM labels WHERE scan = ? AND reference = ? AND NOT found",
-            split_name(file.name)[0], _reference(file),
+            _split(file.name)[0], _reference(file),
         ) or _own_note(file).get("model_version"):  # fmt: skip
             return
         with replacing(self._kept(_reference(file)), durable=True) as partial:
             shutil.copyfile(file, partial)
 
     def _kept(self, reference: str) -> Path:
-        suffix = split_name(reference.rpartition("@")[0])[1]
+        suffix = _split(reference.rpartition("@")[0])[1]
         name = hashlib.sha256(os.fsencode(reference)).hexdigest()[:24] + suffix
         return self._workspace.path / "replaced" / name
 
 
-def _is_dicom(scan: Scan) -> bool:
-    """Only the catalog of subfolders gives a modality."""
-    return scan.modality is not None
+def _split(name: str) -> tuple[str, str]:
+    return split_name(name, CASE_SUFFIXES)
 
 
-def _contents(folder: Path) -> tuple[dict[str, str], list[str]]:
-    """The fingerprint of each volume file, and the subfolders. Hidden ones are left out."""
-    files, subfolders = {}, []
+def _is_picture(name: str) -> bool:
+    return name.lower().endswith(PICTURE_SUFFIXES)
+
+
+def _contents(folder: Path, suffixes: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
+    """The fingerprint of each such file, and the subfolders and .dcm files; none that is hidden."""
+    files, others = {}, []
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or not entry.name.isprintable():
             continue
-        if entry.is_dir():
-            subfolders.append(entry.name)
-        elif entry.name.lower().endswith(SUFFIXES):
+        if entry.is_dir() or entry.name.endswith(".dcm"):
+            others.append(entry.name)
+        elif entry.name.lower().endswith(suffixes):
             with suppress(FileNotFoundError):
                 files[entry.name] = _fingerprint(entry.stat())
-    return files, subfolders
+    # A picture with the name of another file is taken for its preview.
+    taken = {_split(name)[0] for name in files if not _is_picture(name)}
+    return {
+        k: v for k, v in files.items() if not _is_picture(k) or _split(k)[0] not in taken
+    }, others
+
+
+def _subfolders(folder: Path) -> list[str]:
+    found = _contents(folder, ())[1] if folder.is_dir() else []
+    return [name for name in found if (folder / name).is_dir()]
 
 
 def _fingerprint(status: os.stat_result) -> str:
@@ -211,7 +262,7 @@ def _digest(file: Path) -> str:
 
 
 def _note_path(file: Path) -> Path:
-    return file.with_name(f".{split_name(file.name)[0]}{_NOTE_SUFFIX}")
+    return file.with_name(f".{_split(file.name)[0]}{_NOTE_SUFFIX}")
 
 
 def _read_note(file: Path) -> dict[str, Any]:

@@ -1,20 +1,20 @@
-"""DICOM series in the subfolders of a study folder. Headers are read again only after a change."""
+"""DICOM in a study folder's subfolders and .dcm files. Headers are read again only on a change."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from renal.store.catalog import Catalog, Facts
-from renal.store.records import Scan
+from renal.store.records import Scan, dicom_scan
 from renal.store.workspace import Workspace
 from renal_core.errors import NotFoundError
-from renal_core.formats.volumes import Source, find_sources
+from renal_core.formats.volumes import Source, dicom_sources, find_sources
 
-if TYPE_CHECKING:
-    from renal_core.formats.dicom_series import DicomScan
+#: What was learnt under another number is learnt again: the first knew no ultrasound or slides.
+_FACTS_VERSION = 2
+_BATCH = 50
 
 
 class DicomSubfolders:
@@ -24,60 +24,63 @@ class DicomSubfolders:
         self._path = path
         self._catalog = Catalog(workspace, "subfolder")
         self._known: dict[str, Facts] = {}
+        self._entries: dict[str, Facts] = {}
 
-    def scans(self, subfolders: list[str]) -> list[Scan]:
-        known = self._known or self._catalog.everything()
-        for name in subfolders:
-            if name not in known or _changed(self._path, known[name]["stamps"]):
-                known[name] = self._examine(name)
-                self._catalog.update({name: known[name]})
-        self._catalog.update(dict.fromkeys(known.keys() - subfolders))
-        self._known = {name: known[name] for name in subfolders}
-        return [
-            Scan(key, f"{key}.nii.gz", x["info"]["Modality"], x["fingerprint"], x["info"])
-            for facts in self._known.values()
-            for key, x in facts["scans"].items()
-        ]
+    def scans(self, names: list[str]) -> list[Scan]:
+        known, examined = self._known or self._catalog.everything(), {}
+        for name in names:
+            facts = known.get(name, {})
+            if facts.get("version") != _FACTS_VERSION or _changed(self._path, facts["stamps"]):
+                known[name] = examined[name] = self._examine(name)
+            if len(examined) >= _BATCH:
+                self._catalog.update(examined)
+                examined = {}
+        self._catalog.update(examined | dict.fromkeys(known.keys() - names))
+        self._known = {name: known[name] for name in names}
+        self._entries = _entries(self._known)
+        return [dicom_scan(key, x["fingerprint"], x["info"]) for key, x in self._entries.items()]
 
-    def files_of(self, scan: Scan, _scratch: Path) -> DicomScan:
-        from renal_core.formats.dicom_series import find_scans
+    def holds(self, scan: Scan) -> bool:
+        self._entries = self._entries or _entries(self._catalog.everything())
+        return scan.id in self._entries
 
-        for facts in (self._known or self._catalog.everything()).values():
-            if entry := facts["scans"].get(scan.id):
-                found, damaged = find_scans(self._path / name for name in entry["files"])
-                if damaged:
-                    raise damaged[0]
-                for candidate in found:
-                    if _fingerprint(candidate) == scan.fingerprint:
-                        return candidate
+    def source_of(self, scan: Scan) -> Source:
+        names = self._entries[scan.id]["files"] if self.holds(scan) else ()
+        found, damaged = dicom_sources((self._path / name for name in names), self._path)
+        if damaged:
+            raise damaged[0]
+        for candidate in found:
+            if _fingerprint(candidate) == scan.fingerprint:
+                return candidate
         raise NotFoundError(f"the files of the scan {scan.id!r} have just changed; try again")
 
     def _examine(self, name: str) -> Facts:
+        path = self._path / name
         # Taken first, so that a file that comes while the headers are read is seen next time.
-        stamps = {
-            os.path.relpath(parent, self._path): _stamp(parent)
-            for parent, _, _ in os.walk(self._path / name)
-        }
-        sources, _ = find_sources(self._path / name)
-        files = [frame.path for x in sources if x.dicom for frame in x.dicom.frames]
-        if files:
+        watched = [path, *(parent for parent, _, _ in os.walk(path))]
+        stamps = {os.path.relpath(each, self._path): _stamp(each) for each in watched}
+        sources = [source for source in find_sources(path)[0] if source.header]
+        if files := [file for source in sources for file in source.files]:
             newest = max(files, key=_stamp)
             stamps[os.path.relpath(newest, self._path)] = _stamp(newest)
         # A linked folder goes by the link's name.
-        target = (self._path / name).resolve().name
-        scans = {name + x.name.removeprefix(target): self._entry(x) for x in sources if x.dicom}
-        return {"stamps": stamps, "scans": scans}
+        link, target = (name, path.resolve().name) if path.is_dir() else ("", "")
+        scans = {link + x.name.removeprefix(target): self._entry(x) for x in sources}
+        return {"version": _FACTS_VERSION, "stamps": stamps, "scans": scans}
 
     def _entry(self, source: Source) -> Facts:
         from renal_core.formats.dicom_series import SCAN_INFO
 
-        assert source.dicom
-        header, frames = source.dicom.header, source.dicom.frames
+        header = source.header
         return {
-            "fingerprint": _fingerprint(source.dicom),
+            "fingerprint": _fingerprint(source),
             "info": {name: str(header.get(name)) for name in SCAN_INFO if header.get(name)},
-            "files": sorted({os.path.relpath(frame.path, self._path) for frame in frames}),
+            "files": sorted(os.path.relpath(file, self._path) for file in source.files),
         }
+
+
+def _entries(known: dict[str, Facts]) -> dict[str, Facts]:
+    return {key: entry for facts in known.values() for key, entry in facts["scans"].items()}
 
 
 def _stamp(path: str | Path) -> int:
@@ -91,6 +94,8 @@ def _changed(root: Path, stamps: dict[str, int]) -> bool:
     return any(_stamp(f"{root}/{name}") != stamp for name, stamp in stamps.items())
 
 
-def _fingerprint(scan: DicomScan) -> str:
-    frames = [(str(x.header.get("SOPInstanceUID")), x.index, x.position) for x in scan.frames]
-    return hashlib.sha256(repr(frames).encode()).hexdigest()[:24]
+def _fingerprint(source: Source) -> str:
+    parts: list[tuple[object, ...]] = [*source.parts]
+    if source.dicom:
+        parts = [(*part, x.position) for part, x in zip(parts, source.dicom.frames, strict=True)]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

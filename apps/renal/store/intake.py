@@ -6,8 +6,9 @@ import json
 import time
 from dataclasses import replace
 
-from renal.store.records import DRAFT, FINAL, LABEL_INFO, Label, Listing, Scan
+from renal.store.records import DRAFT, FINAL, KEPT, Label, Listing, Scan
 from renal.store.workspace import Workspace
+from renal_core.labels import label_info_of
 
 #: ``withdrawn`` of another tool's label whose file or SEG is gone. It counts again if that returns.
 _GONE = 2
@@ -31,18 +32,24 @@ def insert_label(workspace: Workspace, label: Label) -> Label:
     return replace(label, version=version)
 
 
+def put_scan(workspace: Workspace, scan: Scan) -> None:
+    """Add it, or bring its row up to date."""
+    workspace.rows(
+        "INSERT INTO scans VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1) ON CONFLICT (id) DO"
+        " UPDATE SET name = ?2, modality = ?3, fingerprint = ?4, present = 1,"
+        " info = json_patch(info, ?5)",
+        scan.id, scan.name, scan.modality, scan.fingerprint, json.dumps(scan.info), time.time(),
+    )  # fmt: skip
+
+
 def _take_scans(workspace: Workspace, scans: list[Scan]) -> None:
-    rows = workspace.packed_rows("id, name, fingerprint", "scans WHERE present")
+    rows = workspace.packed_rows(
+        "id, name, fingerprint", f"scans WHERE present AND fingerprint NOT LIKE '{KEPT}%'"
+    )
     known = {key: (name, fingerprint) for key, name, fingerprint in rows}
     for scan in scans:
         if known.pop(scan.id, None) != (scan.name, scan.fingerprint):
-            workspace.rows(
-                "INSERT INTO scans VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1) ON CONFLICT (id) DO"
-                " UPDATE SET name = ?2, modality = ?3, fingerprint = ?4, present = 1,"
-                " info = json_patch(info, ?5)",
-                scan.id, scan.name, scan.modality, scan.fingerprint,
-                json.dumps(scan.info), time.time(),
-            )  # fmt: skip
+            put_scan(workspace, scan)
     for gone in known:
         workspace.rows("UPDATE scans SET present = 0 WHERE id = ?", gone)
 
@@ -77,5 +84,7 @@ def _add(workspace: Workspace, label: Label) -> tuple[int, int]:
     )  # fmt: skip
     if ours:
         return ours[0]["version"], ours[0]["withdrawn"]
-    info = label.info | {"source_names": label.info.get("label_info"), "label_info": LABEL_INFO}
+    ((modality,),) = workspace.rows("SELECT modality FROM scans WHERE id = ?", label.scan)
+    names = {"source_names": label.info.get("label_info"), "label_info": label_info_of(modality)}
+    info = label.info | names
     return insert_label(workspace, replace(label, info=info, found=True)).version, label.withdrawn

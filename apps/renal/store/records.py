@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from renal_core.labels import Ct
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
@@ -17,8 +16,11 @@ if TYPE_CHECKING:
 #: MONAI Label's tags for a finished label and for a model's draft.
 FINAL, DRAFT = "final", "original"
 
-#: What the values of every label that the datastore gives out mean.
-LABEL_INFO = [{"name": label.name, "idx": label.value} for label in Ct]
+#: True in the info of a whole slide, once its modality is known.
+WHOLE_SLIDE = "whole_slide"
+
+#: Starts the fingerprint of a case that only the workspace holds.
+KEPT = "kept-"
 
 #: The least time between two versions of a label.
 TICK_SECONDS = 1e-3
@@ -29,14 +31,26 @@ class Scan:
     id: str
     name: str
     modality: str | None
+    """None until a file that does not state it has been read."""
     fingerprint: str
     info: dict[str, Any]
     """Free fields, and DICOM keywords such as ``PatientID`` and ``StudyInstanceUID``."""
+
+    @property
+    def is_kept(self) -> bool:
+        return self.fingerprint.startswith(KEPT)
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> Scan:
         info = {"name": row["name"], "ts": int(row["added"])} | json.loads(row["info"])
         return cls(row["id"], row["name"], row["modality"], row["fingerprint"], info)
+
+
+def dicom_scan(scan_id: str, fingerprint: str, info: dict[str, Any]) -> Scan:
+    """Clients get it as NIfTI, unless it is a whole slide."""
+    if info["Modality"] == "SM":
+        return Scan(scan_id, f"{scan_id}.dcm", "SM", fingerprint, info | {WHOLE_SLIDE: True})
+    return Scan(scan_id, f"{scan_id}.nii.gz", info["Modality"], fingerprint, info)
 
 
 @dataclass(frozen=True)
@@ -84,7 +98,7 @@ class Backend(Protocol):
         """The contents, or None if they are as at the last call."""
 
     def scan_path(self, scan: Scan) -> Path:
-        """A local file with the scan's voxels, on the grid that viewers see."""
+        """A local file with the scan's voxels, on the grid that viewers see; or a whole slide."""
 
     def origin(self, scan: Scan) -> Origin:
         """The DICOM files that the scan was made from. ``RenalError`` if there are none."""
@@ -96,8 +110,8 @@ class Backend(Protocol):
     def fetch_label(self, scan: Scan, label: Label, image: Volume) -> Volume:
         """A listed label, in our coding and on the grid of the scan's ``image``."""
 
-    def publishes(self, tag: str) -> bool:
-        """Whether labels of this tag belong in the folder or archive too."""
+    def publishes(self, scan: Scan, tag: str) -> bool:
+        """Whether a scan's labels of this tag belong in the folder or archive too."""
 
     def publish(self, scan: Scan, label: Label, file: Path) -> str:
         """Store a label there, and return the reference under which it will be listed.

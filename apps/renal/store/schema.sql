@@ -3,8 +3,8 @@
 CREATE TABLE IF NOT EXISTS scans (
     id TEXT PRIMARY KEY,
     name TEXT NOT NULL,         -- the file name under which clients download it
-    modality TEXT,              -- null where the file does not say
-    fingerprint TEXT NOT NULL,  -- changes when the voxels may have
+    modality TEXT,              -- null until a file that does not say has been read
+    fingerprint TEXT NOT NULL,  -- changes when the voxels may have; "kept-…" if it is under cases/
     info TEXT NOT NULL,
     added REAL NOT NULL,
     present INTEGER NOT NULL    -- 0 once it has left the folder or archive; its labels stay

@@ -15,8 +15,9 @@ from renal_core.formats.dicom_codes import outlines_a_kidney
 from renal_core.formats.dicom_series import SCAN_INFO, is_slice
 from renal_core.formats.provenance import Provenance
 from renal_core.formats.seg_reader import MANUFACTURER, source_instances, source_series
+from renal_core.labels import FLAT
 
-MODALITIES = ("CT", "MR", "US", "SEG", "KO")
+MODALITIES = ("CT", "MR", "US", "SM", "SEG", "KO")
 
 _SLICE_FIELDS = ("SOPClassUID", "ImageType", "NumberOfFrames")
 
@@ -78,13 +79,13 @@ def examine(web: DicomWeb, row: Row) -> Facts:
 
 
 def _is_scan(web: DicomWeb, path: str, series: Row) -> bool:
-    modality = text(series, "Modality")
-    if modality == "US":
+    modality, description = text(series, "Modality"), text(series, "SeriesDescription")
+    if modality in FLAT:
         return True
 
     def slices(row: Row) -> int:
         capture = text(row, "SOPClassUID").startswith(_SECONDARY_CAPTURE)
-        usable = not capture and is_slice(modality, values(row, "ImageType"))
+        usable = not capture and is_slice(modality, values(row, "ImageType"), description)
         return int(text(row, "NumberOfFrames") or 1) if usable else 0
 
     if text(series, "SOPClassUID") and size_of(series):

@@ -7,7 +7,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from renal.batch import FAILURES
-from renal.server.inputs import Admin, Annotator, TheSite
+from renal.scans import BY_MODALITY
+from renal.server.inputs import AUTO, Admin, Annotator, TheSite
 from renal.store.records import DRAFT, FINAL
 from renal_core.errors import LabelError
 from renal_core.models import model_named
@@ -29,18 +30,25 @@ def start(
     run_sync: bool = False,
     params: BatchParams | None = None,
 ) -> Any:
-    asked, model = params or BatchParams(), model_named(model).name
+    """Scans of other modalities are passed over. With ``auto``, each gets its own model."""
+    asked = params or BatchParams()
+    wanted = list(BY_MODALITY) if model == AUTO else [model_named(model).modality]
     if asked.label_tag == FINAL:
         raise LabelError("a model's drafts cannot be saved as final")
     scans = site.store.scans(labelled={"all": None, "labeled": True, "unlabeled": False}[images])
 
+    scans = [scan for scan in scans if not site.store.is_slide(scan)]
+
     def work(stop: threading.Event) -> dict[str, Any]:
         outcomes: dict[str, Any] = {}
-        for scan in scans[: asked.max_batch_size or None]:
-            if stop.is_set():
+        for scan in scans:
+            if stop.is_set() or 0 < asked.max_batch_size <= len(outcomes):
                 break
             try:
-                result = site.drafts.make(scan, site.in_background(model, stop), asked.label_tag)
+                if (modality := site.store.modality(scan)) not in wanted:
+                    continue
+                segmenter = site.in_background(BY_MODALITY[modality].name, stop)
+                result = site.drafts.make(scan, segmenter, asked.label_tag)
                 outcomes[scan.id] = {"tag": asked.label_tag, "params": result.measurements}
             except FAILURES as error:
                 outcomes[scan.id] = {"error": str(error)}

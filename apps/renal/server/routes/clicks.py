@@ -13,10 +13,12 @@ from renal.server.results import Output, ResultFormat, label_response
 from renal.server.routes.info import CLICKS
 from renal.server.routes.labels import uploaded_label
 from renal.server.working import WorkingLabel
-from renal_core.errors import LabelError
+from renal_core.errors import LabelError, ModalityError
 from renal_core.labels import standard_name
 from renal_core.volume import Volume, bounding_box
 from renal_infers.clicks import Click, correct
+from renal_infers.ct import CtSegmenter
+from renal_infers.modality import check_modality
 
 router = APIRouter(prefix="/infer")
 
@@ -45,7 +47,9 @@ def clicks(
     label: UploadFile | None = None,
 ) -> Response:
     """Correct the uploaded label, or else the draft that this user last got for the scan."""
-    asked, segmenter = parse(ClickParams, params), site.segmenter(model)
+    asked, segmenter = parse(ClickParams, params), given.segmenter()
+    if not isinstance(segmenter, CtSegmenter):
+        raise ModalityError(f"clicks correct only CT, and {segmenter.model.name} is not for CT")
     names, name = segmenter.model.labels, standard_name(asked.label)
     if name not in names:
         raise LabelError(f"cannot click on {asked.label!r}; the names are {', '.join(names)}")
@@ -56,6 +60,7 @@ def clicks(
     ]
     with site.scans_at_once:
         scan = given.read()
+        check_modality(scan, segmenter.model)
         if label:
             working = WorkingLabel(uploaded_label(label, asked.label_info, scan, scratch))
         else:
@@ -65,7 +70,10 @@ def clicks(
         with working.lock:
             current = working.with_clicks(names[name], made)
             correct(segmenter, scan, current, working.clicks)
-            figures: dict[str, Any] = {"model": model, "model_version": segmenter.version}
+            figures: dict[str, Any] = {
+                "model": segmenter.model.name,
+                "model_version": segmenter.version,
+            }
             figures |= {"label_names": names if asked.whole else {name: 1}}
             reply = current if asked.whole else _mask(current, names[name])
             return label_response(reply, figures, output, asked, scratch)

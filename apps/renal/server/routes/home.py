@@ -8,18 +8,20 @@ from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse
 from jinja2 import Environment, FileSystemLoader
 
+from renal.learning.summaries import COLUMNS, cells
 from renal.server.guard import LOCAL_USER, Role
 from renal.server.inputs import Annotator, TheSite
 from renal.server.site import Site
 from renal.store.records import FINAL
 from renal_core.errors import NotFoundError
-from renal_core.models import DEFAULT_MODEL
+from renal_core.models import Model
 from renal_scoring.strategies import DEFAULT_STRATEGY
 
 router = APIRouter(include_in_schema=False)
 
 _FILES = Path(__file__).parents[1] / "static" / "worklist"
 _ROWS = 50
+_KINDS = {"CT": "CT", "MR": "MR", "US": "Ultrasound", "SM": "Slides", None: "Not read yet"}
 _POLICY = "default-src 'self'; frame-ancestors 'none'"
 
 _templates = Environment(loader=FileSystemLoader(_FILES), autoescape=True)
@@ -29,29 +31,22 @@ _templates.filters["when"] = lambda time: datetime.fromtimestamp(time).strftime(
 @router.get("/")
 def home(site: TheSite, user: Annotator, request: Request) -> HTMLResponse:
     site.reviewer_seats.connect(request)
-    retraining = site.retraining(DEFAULT_MODEL)
-    history, running = retraining.registry.history(), retraining.run.curve()
-    curve = running or next((event["curve"] for event in reversed(history) if "curve" in event), [])
+    models = site.models_in_use()
     finals = sorted(site.store.labels(tag=FINAL), key=lambda label: -label.time)
     page = _templates.get_template("page.html").render(
         user=None if user is LOCAL_USER else user,
         admin=user.role >= Role.admin,
         archive=site.settings.is_archive,
         status=site.store.status(),
-        unscored=site.drafts.unscored(site.segmenter(DEFAULT_MODEL))[1],
-        cases=[_case(site, key) for key in site.worklist.ranked(DEFAULT_STRATEGY, _ROWS)],
+        unscored=site.unscored(),
+        lists=[cases for x in [*(m.modality for m in models), None] if (cases := _cases(site, x))],
         leases=site.worklist.leases()[:_ROWS],
         skips=site.worklist.skips()[:_ROWS],
         problems=site.worklist.problems()[:_ROWS],
         finals=finals[:_ROWS],
         title=lambda key: _title(site.store.scan(key).info, key),
-        model=DEFAULT_MODEL,
-        live=retraining.registry.live,
-        new_labels=retraining.new_labels(),
-        job=site.training_jobs.latest,
-        done=running[-1]["done"] if running else 0,
-        curve=_chart([point for point in curve if point["stage"] == "segmenter"]),
-        history=history[::-1][:_ROWS],
+        modality_of=lambda key: site.store.scan(key).modality,
+        models=[_model(site, model) for model in models],
     )
     return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})
 
@@ -74,8 +69,29 @@ def thumbnail(site: TheSite, _: Annotator, image: str) -> FileResponse:
     return FileResponse(path)
 
 
-def _case(site: Site, key: str) -> dict[str, Any]:
-    return {"id": key} | site.worklist.score(site.store.scan(key))
+def _cases(site: Site, modality: str | None) -> dict[str, Any] | None:
+    cases = []
+    for key in site.worklist.ranked(DEFAULT_STRATEGY, _ROWS, [modality]):
+        score = site.worklist.score(site.store.scan(key))
+        shown = cells(score["summary"], modality) if modality and "summary" in score else None
+        cases.append(score | {"id": key, "cells": shown})
+    titles = [title for title, _ in COLUMNS.get(modality or "", {}).values()]
+    return {"name": _KINDS[modality], "titles": titles, "cases": cases} if cases else None
+
+
+def _model(site: Site, model: Model) -> dict[str, Any]:
+    retraining, job = site.retraining(model.name), site.training_jobs.latest
+    history, running = retraining.registry.history(), retraining.run.curve()
+    curve = running or next((event["curve"] for event in reversed(history) if "curve" in event), [])
+    return {
+        "name": model.name,
+        "live": retraining.registry.live,
+        "new_labels": retraining.new_labels(),
+        "job": job if job and job["request"]["model"] == model.name else None,
+        "done": running[-1]["done"] if running else 0,
+        "curve": _chart([point for point in curve if point["stage"] == "segmenter"]),
+        "history": history[::-1][:_ROWS],
+    }
 
 
 def _title(info: dict[str, Any], key: str) -> str:

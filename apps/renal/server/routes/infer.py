@@ -4,17 +4,17 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import FileResponse, Response
-from pydantic import BaseModel
 
 from renal import api
+from renal.measuring import measure_label
+from renal.scans import scaled
 from renal.server.given_scan import TheScan
-from renal.server.inputs import Annotator, Scratch, TheSite, parse, save_upload
+from renal.server.inputs import Annotator, CaseParams, Scratch, TheSite, parse, save_upload
 from renal.server.results import Output, ResultFormat, label_response
 from renal.server.routes.info import MEASURE, UNCERTAINTY
 from renal.store.records import DRAFT, FINAL
 from renal_core.errors import NotFoundError, RenalError
-from renal_core.measurements.ct import DEFAULT_MARGIN_MM, measure_ct
-from renal_core.models import DEFAULT_MODEL
+from renal_core.measurements import DEFAULT_MARGIN_MM
 from renal_scoring.uncertainty import uncertainty_map
 
 router = APIRouter(prefix="/infer")
@@ -25,7 +25,8 @@ class InferParams(ResultFormat):
     label_tag: str = DRAFT
 
 
-class MeasureParams(BaseModel):
+class MeasureParams(CaseParams):
+    model: str | None = None
     label_tag: str | None = None
     version: int | None = None
     labels: str | None = None
@@ -46,7 +47,8 @@ def measure(
     with site.scans_at_once:
         if label:
             return api.measure(
-                save_upload(label, scratch, "label"), labels=asked.labels, margin_mm=asked.margin_mm
+                save_upload(label, scratch, "label"),
+                **asked.model_dump(exclude={"label_tag", "version"}),
             )
         scan = site.store.scan(image)
         tags = [stored.tag for stored in site.store.labels(scan)]
@@ -57,8 +59,10 @@ def measure(
         source = {
             name: getattr(stored, name) for name in ("tag", "version", "author", "model_version")
         }
-        volumes = site.store.read_label(stored), site.store.read_scan(scan)
-        return measure_ct(*volumes, margin_mm=asked.margin_mm) | {"label": source}
+        picture = site.store.read_scan(scan)
+        volumes = (scaled(x, asked.scale) for x in (site.store.read_label(stored), picture))
+        person = asked.person | site.person(scan)
+        return measure_label(*volumes, margin_mm=asked.margin_mm, person=person) | {"label": source}
 
 
 @router.post(f"/{UNCERTAINTY}")
@@ -70,8 +74,9 @@ def uncertainty(
     params: Annotated[str, Form()] = "",
 ) -> Response:
     """Where the model doubts its own draft, from 0 to 255."""
-    asked, segmenter = parse(ResultFormat, params), site.segmenter(DEFAULT_MODEL)
+    asked = parse(ResultFormat, params)
     with site.scans_at_once:
+        segmenter = given.segmenter()
         segmentation = segmenter(given.read())
         figures = api.provenance(segmentation, segmenter)
         return label_response(uncertainty_map(segmentation), figures, output, asked, scratch)
@@ -86,13 +91,16 @@ def infer(
     output: Output | Literal["dicom_seg"] = "all",
     params: Annotated[str, Form()] = "",
 ) -> Response:
-    asked, segmenter = parse(InferParams, params), site.segmenter(model)
+    """``model`` may be ``auto``, for that of the scan's modality."""
+    asked = parse(InferParams, params)
     with site.scans_at_once:
+        segmenter = given.segmenter()
         if given.stored and asked.save_label:
-            result = site.drafts.make(given.stored, segmenter, asked.label_tag)
+            result = given.personal(site.drafts.make(given.stored, segmenter, asked.label_tag))
         else:
             result = given.draft(segmenter)
-        site.working.start(given.key, result.label)
+        if segmenter.model.modality == "CT":
+            site.working.start(given.key, result.label)
         if output == "dicom_seg":
             if not given.stored:
                 raise RenalError("a DICOM SEG can only be made for a stored scan")

@@ -6,8 +6,9 @@ from fastapi import APIRouter
 
 import renal
 from renal.learning.retraining import Retraining
-from renal.server.inputs import Annotator, TheSite
-from renal_core.models import MODELS
+from renal.server.inputs import AUTO, Annotator, TheSite
+from renal_core.labels import PALETTE
+from renal_core.models import MODELS, Model
 from renal_scoring.strategies import DEFAULT_STRATEGY, STRATEGIES
 
 router = APIRouter()
@@ -23,11 +24,20 @@ _EPOCHS = 100
 @router.get("/info")
 @router.get("/info/")
 def info(site: TheSite, _: Annotator) -> dict[str, Any]:
-    models = {}
-    for name, model in MODELS.items():
-        own = {"labels": model.labels, "version": site.segmenter(name).version}
-        models[name] = _task("segmentation", model.description) | own
-        models[name + CLICKS] = _task("deepgrow", "Corrects the draft around clicks") | own
+    in_use, versions = site.models_in_use(), site.versions()
+    names = list(dict.fromkeys(name for model in in_use for name in model.labels))
+    # Slicer runs the first model that has one of the labels.
+    models, choice = {}, {}
+    if len(in_use) > 1:
+        models[AUTO] = _task("segmentation", "The model of the scan's modality") | {"labels": names}
+        choice = {"model": [AUTO, *(model.name for model in in_use if model.modality != "SM")]}
+    for model in sorted(MODELS.values(), key=lambda model: model not in in_use):
+        own = _described(model) | {"version": versions.get(model.modality)}
+        models[model.name] = _task("segmentation", model.description) | own
+        if model.modality == "CT":
+            models[model.name + CLICKS] = (
+                _task("deepgrow", "Corrects the draft around clicks") | own
+            )
     # The viewers hide the type "others", which suits tasks that return no label.
     models[MEASURE] = _task("others", "Measurements of a stored or uploaded label")
     models[UNCERTAINTY] = _task("others", "Where the model doubts its draft, from 0 to 255")
@@ -36,16 +46,30 @@ def info(site: TheSite, _: Annotator) -> dict[str, Any]:
         "name": "Renal",
         "description": "Segments and measures kidneys. Research software, not a medical device.",
         "version": renal.__version__,
-        "labels": list(dict.fromkeys(name for model in MODELS.values() for name in model.labels)),
+        "labels": names,
         "models": models,
         "trainers": {
             name: {"description": "Fine-tunes on final labels; goes live if no worse", "config": {}}
-            for name in MODELS
+            for name in models
+            if name in MODELS
         },
-        "strategies": {name: {"description": text} for name, text in strategies.items()},
+        "strategies": {
+            name: {"description": text, "config": choice} for name, text in strategies.items()
+        },
         "scoring": {UNCERTAINTY: {"description": "Drafts and ranks the unlabelled scans"}},
-        "train_stats": {name: _train_stats(each) for name, each in site.retrainings.items()},
+        "train_stats": {
+            name: _train_stats(site.retraining(name)) for name in models if name in MODELS
+        },
         "datastore": site.store.status(),
+    }
+
+
+def _described(model: Model) -> dict[str, Any]:
+    return {
+        "modality": model.modality,
+        "labels": model.labels,
+        "colors": {name: PALETTE[name] for name in model.labels},
+        "dimension": 2 if model.modality == "SM" else 3,
     }
 
 

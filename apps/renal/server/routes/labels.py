@@ -1,5 +1,6 @@
 """Saving, fetching and reopening labels."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,9 +10,12 @@ from fastapi import APIRouter, Form, Request, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
+from renal.measuring import measure_label
+from renal.scans import scaled
 from renal.server.guard import Role
 from renal.server.inputs import (
     Annotator,
+    CaseParams,
     Reviewer,
     Scratch,
     TheSite,
@@ -22,11 +26,18 @@ from renal.server.inputs import (
 )
 from renal.server.reviews import APPROVAL, REVIEW, Review, check_reviewable, is_edit, record_review
 from renal.store.records import FINAL, Label
-from renal_core.errors import GeometryError
+from renal_core.errors import GeometryError, LabelError, RenalError
 from renal_core.formats.label_files import from_layers, read_label
 from renal_core.formats.seg_nrrd import write_seg_nrrd
-from renal_core.labels import CODINGS, names_from_label_info
-from renal_core.measurements.ct import measure_ct
+from renal_core.formats.volumes import write_volume
+from renal_core.labels import (
+    FLAT,
+    coding_named,
+    labelled_as,
+    names_from_label_info,
+    scheme_of,
+    standard_name,
+)
 from renal_core.volume import Volume
 
 router = APIRouter(prefix="/datastore")
@@ -36,8 +47,10 @@ class ReviewParams(BaseModel):
     review: Review | None = Field(None, alias="segmentationMeta")
 
 
-class SaveParams(ReviewParams):
+class SaveParams(ReviewParams, CaseParams):
     label_info: Any = None
+    labelled: list[str] | None = Field(None, max_length=20)
+    """The classes that the annotator looked for, if not just those that the label holds."""
     client_id: str | None = Field(None, max_length=200)
 
 
@@ -64,14 +77,27 @@ def save(
             scratch,
             scan.info.get("SeriesInstanceUID"),
         )
-        figures = measure_ct(volume, site.store.read_scan(scan))
+        figures = measure_label(
+            scaled(volume, asked.scale), site.store.read_scan(scan),
+            person=asked.person | site.person(scan),
+        )  # fmt: skip
         saved = site.store.save_label(
-            scan, volume, tag=tag, author=author(user, asked.client_id or _editor(asked)), info={}
-        )
+            scan, volume, tag=tag, author=author(user, asked.client_id or _editor(asked)),
+            info=_labelled(asked, volume),
+        )  # fmt: skip
         if asked.review:
             record_review(site.store, saved, asked.review, user)
     kept = {"tag": saved.tag, "version": saved.version, "pending": saved.pending}
     return {"image": scan.id, "label": scan.id, **kept, "measurements": figures}
+
+
+def _labelled(asked: SaveParams, label: Volume) -> dict[str, list[str]]:
+    if not asked.labelled:
+        return {}
+    names, scheme = {standard_name(name) for name in asked.labelled}, scheme_of(label.modality)
+    if unknown := names - scheme.keys():
+        raise LabelError(f"unknown structure {min(unknown)!r}; the names are {', '.join(scheme)}")
+    return {"labelled": sorted(names)}
 
 
 def _editor(asked: SaveParams) -> str | None:
@@ -94,7 +120,7 @@ def uploaded_label(
         upload.file.read(), np.uint8 if upload.size == scan.array.size else "<u2"
     )
     layer = scan.with_array(voxels.reshape(scan.shape, order="F"))
-    return from_layers([(layer, names or CODINGS["renal"])], scan=scan)
+    return from_layers([(layer, names or coding_named("renal", labelled_as(scan.modality)))], scan)
 
 
 @router.head("/label")
@@ -108,9 +134,9 @@ def download(
     image: str = "",
     tag: str = FINAL,
     version: int | None = None,
-    format: Literal["nii.gz", "seg.nrrd"] | None = None,
+    format: Literal["nii.gz", "seg.nrrd", "png"] | None = None,
 ) -> FileResponse:
-    """NIfTI, or a Slicer segmentation. The Reviewer cannot ask for one, but needs the names."""
+    """NIfTI, PNG or a Slicer segmentation. The Reviewer cannot ask for that, but needs names."""
     scan = site.store.scan(label or image)
     stored = site.store.label(scan, tag, version)
     format = format or ("seg.nrrd" if request in site.reviewer_seats else "nii.gz")
@@ -118,6 +144,10 @@ def download(
     if format == "seg.nrrd":
         path = scratch / "label.seg.nrrd"
         write_seg_nrrd(site.store.read_label(stored), path)
+    elif format == "png" or site.store.modality(scan) in FLAT:
+        # The picture's scale may have been set since the label was saved.
+        path = scratch / f"label.{format}"
+        write_volume(site.store.read_label(stored), path)
     return FileResponse(path, media_type="application/octet-stream", filename=f"{scan.id}.{format}")
 
 
@@ -141,7 +171,11 @@ def history(site: TheSite, _: Annotator, label: str) -> list[dict[str, Any]]:
 
 @router.get("/label/info")
 def read_info(site: TheSite, _: Annotator, label: str, tag: str = FINAL) -> dict[str, Any]:
-    return label_info(site.store.label(site.store.scan(label), tag))
+    scan = site.store.scan(label)
+    if not site.store.label(scan, tag).file:
+        with suppress(RenalError):
+            site.store.modality(scan)  # Which names the label will have depends on it.
+    return label_info(site.store.label(scan, tag))
 
 
 @router.put("/label/info")

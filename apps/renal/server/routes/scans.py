@@ -6,11 +6,14 @@ from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import RootModel
 
+from renal.scans import NO_SCALE
 from renal.server.inputs import Admin, Annotator, Scratch, TheSite, parse, save_upload
 from renal.server.reviews import reviewer_order
 from renal.server.routes.labels import label_info
-from renal.store.records import FINAL
-from renal_core.formats.volumes import split_name
+from renal.store.datastore import Datastore
+from renal.store.records import FINAL, Scan
+from renal_core.formats.picture_files import is_turned
+from renal_core.formats.volumes import CASE_SUFFIXES, split_name, write_volume
 
 router = APIRouter(prefix="/datastore")
 
@@ -32,8 +35,12 @@ def contents(
         )
     labels = sorted(store.labels(), key=reviewer_order)
     objects: dict[str, Any] = {
-        scan.id: {"image": {"ext": split_name(scan.name)[1], "info": scan.info}, "labels": {}}
+        scan.id: {
+            "image": {"ext": info["name"][len(scan.id) :].lower(), "info": info},
+            "labels": {},
+        }
         for scan in store.scans()
+        for info in [scan_info(store, scan)]
     }
     for label in labels:
         if label.scan in objects:
@@ -52,7 +59,9 @@ def add(
     params: Annotated[str, Form()] = "",
 ) -> dict[str, str]:
     info = parse(Fields, params).root | {"user": user.name}
-    scan_id = image or split_name((file.filename or "").rpartition("/")[2])[0]
+    scan_id = (
+        image or split_name((file.filename or "").rpartition("/")[2], (*CASE_SUFFIXES, ".dcm"))[0]
+    )
     with site.scans_at_once:
         return {"image": site.store.add_scan(scan_id, save_upload(file, scratch), info).id}
 
@@ -66,17 +75,37 @@ def remove(site: TheSite, _: Admin, id: str) -> dict[str, str]:
 
 @router.head("/image")
 @router.get("/image")
-def download(site: TheSite, _: Annotator, image: str) -> FileResponse:
+def download(
+    site: TheSite, _: Annotator, scratch: Scratch, image: str, original: bool = False
+) -> FileResponse:
+    """Under the ``name`` in its info, unless the ``original`` file is asked for."""
     scan = site.store.scan(image)
-    path = site.store.backend.scan_path(scan)
-    return FileResponse(path, media_type="application/octet-stream", filename=scan.name)
+    path = site.store.scan_path(scan)
+    name = scan.name if original else scan_info(site.store, scan)["name"]
+    if name != scan.name or (not original and name.endswith(".png") and is_turned(path)):
+        path = scratch / name
+        with site.scans_at_once:
+            write_volume(site.store.read_scan(scan), path)
+    return FileResponse(path, media_type="application/octet-stream", filename=name)
 
 
 @router.get("/image/info")
 def read_info(site: TheSite, _: Annotator, image: str) -> dict[str, Any]:
-    return site.store.scan(image).info
+    return scan_info(site.store, site.store.scan(image))
 
 
 @router.put("/image/info")
 def update_info(site: TheSite, _: Annotator, image: str, info: Annotated[str, Form()] = "") -> None:
     site.store.update_scan_info(site.store.scan(image), parse(Fields, info).root)
+
+
+def scan_info(store: Datastore, scan: Scan) -> dict[str, Any]:
+    """Its ``name`` is that of a file which viewers put on the grid of its labels.
+
+    So a clip, or a picture that may have a scale, goes to them as NIfTI.
+    """
+    info = scan.info | {"modality": scan.modality}
+    if split_name(scan.name)[1] or store.is_slide(scan):
+        return info
+    plain = scan.name.lower().endswith((".png", ".jpg", ".jpeg")) and store.scale == NO_SCALE
+    return info | {"name": scan.id + (".png" if plain else ".nii.gz")}

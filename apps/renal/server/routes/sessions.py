@@ -1,4 +1,4 @@
-"""Scans uploaded for a while: one volume file, or the files of a DICOM series."""
+"""Scans uploaded for a while: one file, or the files of a DICOM series."""
 
 from typing import Annotated, Any
 
@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse
 from starlette.concurrency import run_in_threadpool
 
-from renal.server.inputs import Annotator, Scratch, TheSite, volume_suffix
+from renal.server.inputs import Annotator, Scratch, TheSite, upload_suffix
 from renal.server.sessions import MAX_SECONDS, Session
 from renal.server.uploads import receive_files
 from renal_core.errors import RenalError
-from renal_core.formats.volumes import split_name
+from renal_core.formats.volumes import CASE_SUFFIXES, split_name
 
 router = APIRouter(prefix="/session")
 
@@ -26,8 +26,8 @@ async def create(
     image = scratch / "series"
     await run_in_threadpool(image.mkdir)
     (first, name), *others = (await receive_files(request, image)).items()
-    if not others and split_name(name)[1]:
-        image = await run_in_threadpool(first.rename, scratch / f"image{volume_suffix(name)}")
+    if not others and split_name(name, CASE_SUFFIXES)[1]:
+        image = await run_in_threadpool(first.rename, scratch / f"image{upload_suffix(name)}")
     session = await run_in_threadpool(site.sessions.add, image, owner=user.name, seconds=expiry)
     return {"session_id": session.id, "session_info": _describe(session)}
 

@@ -7,7 +7,6 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
 from renal.server.inputs import Admin, Annotator, TheSite
-from renal_core.models import DEFAULT_MODEL
 
 router = APIRouter()
 
@@ -27,7 +26,10 @@ def train(
 
 @router.post("/train/")
 def train_default(site: TheSite, user: Admin, run_sync: bool = False) -> Any:
-    return {DEFAULT_MODEL: {"result": train(site, user, DEFAULT_MODEL, None, run_sync)}}
+    """Of the models that the scans need, the one with the most new labels."""
+    site.store.identify_next(labelled=True)
+    model = max(site.models_in_use(), key=lambda x: site.retraining(x.name).new_labels()).name
+    return {model: {"result": train(site, user, model, None, run_sync)}}
 
 
 @router.get("/train/")
@@ -66,7 +68,7 @@ def versions(site: TheSite, _: Annotator, model: str) -> dict[str, Any]:
     registry = site.retraining(model).registry
     return {
         "live": registry.live,
-        "version": site.segmenter(model).version,
+        "version": site.versions().get(registry.model.modality),
         "history": registry.history(),
     }
 

@@ -1,12 +1,14 @@
 """Handing out cases."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, StringConstraints
 
-from renal.server.inputs import Annotator, TheSite, author
+from renal.server.inputs import AUTO, Annotator, TheSite, author
 from renal.server.routes.info import OHIF_STRATEGY
+from renal.server.routes.scans import scan_info
+from renal_core.models import model_named
 from renal_scoring.strategies import DEFAULT_STRATEGY
 
 router = APIRouter(prefix="/activelearning")
@@ -14,6 +16,13 @@ router = APIRouter(prefix="/activelearning")
 
 class Client(BaseModel):
     client_id: str | None = Field(default=None, max_length=200)
+
+
+class Wish(Client):
+    """Without either, the case may be for any model."""
+
+    model: str | None = None
+    modalities: list[Literal["CT", "MR", "US", "SM"]] | None = Field(default=None, max_length=4)
 
 
 class Skip(Client):
@@ -46,12 +55,17 @@ def release(site: TheSite, _: Annotator, image: str) -> dict[str, str]:
 
 @router.post("/{strategy}")
 def next_case(
-    site: TheSite, user: Annotator, strategy: str, params: Client | None = None
+    site: TheSite, user: Annotator, strategy: str, params: Wish | None = None, model: str = ""
 ) -> dict[str, Any]:
     """Lease the next case; the reply is empty if none is free."""
-    name = author(user, (params or Client()).client_id)
-    scan = site.worklist.take(DEFAULT_STRATEGY if strategy == OHIF_STRATEGY else strategy, name)
+    wish = params or Wish()
+    model, modalities = model or wish.model or AUTO, wish.modalities
+    scan = site.worklist.take(
+        DEFAULT_STRATEGY if strategy == OHIF_STRATEGY else strategy,
+        author(user, wish.client_id),
+        modalities if model == AUTO else [model_named(model).modality],
+    )
     if scan is None:
         return {}
     site.preload(scan)
-    return scan.info | site.worklist.score(scan) | {"id": scan.id}
+    return scan_info(site.store, scan) | site.worklist.score(scan) | {"id": scan.id}

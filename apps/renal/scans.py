@@ -1,0 +1,66 @@
+"""Which model a scan is for, and the scale of a picture that states none."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import isfinite
+
+from renal_core.errors import ModalityError, RenalError
+from renal_core.models import MODELS, Model
+from renal_core.pictures import frames_of, picture
+from renal_core.volume import Volume
+from renal_infers.modality import check_modality, guess_modality
+
+BY_MODALITY = {model.modality: model for model in MODELS.values()}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The size of a pixel, as a user gave it. Neither is ever applied to the other's pictures."""
+
+    um_per_px: float | None = None
+    """Of slide tiles."""
+    mm_per_px: float | None = None
+    """Of ultrasound."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (isfinite(value) and 1e-3 <= value <= 100):
+                raise RenalError(f"{name} must be from 0.001 to 100, and is {value}")
+
+    def mm(self, modality: str | None) -> float | None:
+        if modality == "SM":
+            return self.um_per_px and self.um_per_px / 1000
+        return self.mm_per_px if modality == "US" else None
+
+
+NO_SCALE = Scale()
+
+
+def model_for(modality: str | None) -> Model:
+    if modality is None or modality not in BY_MODALITY:
+        raise ModalityError(f"this is {modality}; the models take {', '.join(BY_MODALITY)}")
+    return BY_MODALITY[modality]
+
+
+def identified(scan: Volume, model: Model | None = None, scale: Scale = NO_SCALE) -> Volume:
+    """The scan with its modality stated. It must be that of ``model``, if one is asked for."""
+    if model:
+        check_modality(scan, model)
+    return scaled(replace(scan, modality=model.modality if model else guess_modality(scan)), scale)
+
+
+def likely_modality(scan: Volume, preferred: Model | None = None) -> str:
+    """That of the preferred model if it takes the scan. CT, whose model says why not, if none."""
+    with suppress(ModalityError):
+        return identified(scan, preferred).modality or "CT"
+    return likely_modality(scan) if preferred else "CT"
+
+
+def scaled(scan: Volume, scale: Scale) -> Volume:
+    """A picture's own scale comes first."""
+    mm = scale.mm(scan.modality)
+    if mm is None or scan.calibrated:
+        return scan
+    return picture(frames_of(scan), (mm, mm), scan.modality)
