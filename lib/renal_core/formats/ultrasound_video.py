@@ -37,7 +37,7 @@ _SELF_CONTAINED = {
     "format_whitelist": "mov,avi,matroska,asf,mpeg,mpegts,ogg",
     "protocol_whitelist": "none",
 }
-_PROMPT = {"fflags": "nobuffer", "analyzeduration": "200000"}
+_PROMPT = {"analyzeduration": "200000"}
 _SILENT_SECONDS = 10
 
 #: A whole file may end this much before the time that it states.
