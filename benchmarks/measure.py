@@ -7,13 +7,26 @@ import numpy as np
 
 from renal.reports.case import case_report
 from renal_core.measurements.ct import measure_ct
+from renal_core.measurements.mr import measure_mr
 from renal_core.phantom import Phantom
+from renal_core.volume import Volume
 
 
 def full_size(slices, **contents):
     """A scan of 450 mm, and its label."""
     spacing_mm = 0.8, 0.8, 450 / slices
     return Phantom(shape=(512, 512, slices), spacing_mm=spacing_mm, **contents).render()
+
+
+def polycystic():
+    """A coronal MR label with two kidneys of 5 L and a liver."""
+    x, z, y = np.ogrid[-218:218:512j, 218:-218:512j, -105:105:70j]
+    values = np.zeros((512, 512, 70), np.uint8, order="F")
+    values[((x - 60) / 120) ** 2 + (y / 80) ** 2 + ((z - 140) / 50) ** 2 < 1] = 3
+    for value, centre in ((1, 90), (2, -90)):
+        values[((x - centre) / 90) ** 2 + (y / 85) ** 2 + ((z + 30) / 160) ** 2 < 1] = value
+    affine = np.diag([0.85, -0.85, 3, 1])[[0, 2, 1, 3]]
+    return Volume(values, affine, "MR")
 
 
 def timed(action, repeats=3):
@@ -34,10 +47,18 @@ def main():
         scan, label = full_size(slices, tumors=(("left", 40),), cysts=(("right", 20),))
         steps = {
             "measure": lambda: measure_ct(label, scan),  # noqa: B023
-            "measure and report": lambda: case_report("phantom", label, scan, facts={}),  # noqa: B023
+            "measure and report": lambda: case_report(
+                "phantom", label, scan, measure_ct(label, scan), facts={}
+            ),
         }
         for name, step in steps.items():
             print("512×512×{:<6} {:20} {:8.2f} {:6.2f}".format(slices, name, *timed(step)))
+    mr = polycystic()
+    for name, step in (
+        ("measure", lambda: measure_mr(mr)),
+        ("measure and report", lambda: case_report("phantom", mr, None, measure_mr(mr), facts={})),
+    ):
+        print("{:14} {:20} {:8.2f} {:6.2f}".format("MR, 2 × 5 L", name, *timed(step)))
 
 
 if __name__ == "__main__":

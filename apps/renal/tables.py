@@ -63,10 +63,10 @@ _SECTION_COLUMNS = {
 }
 _VISIT_COLUMNS = {
     "Age": "{age_years:.1f}",
-    "Kidneys, mL": "{total_kidney_volume_ml:ml}",
+    "Kidneys, mL": "{total_kidney_volume_ml:ml}{kidneys_cut}",
     "By height, mL/m": "{height_adjusted_tkv_ml_per_m:.0f}",
     "Mayo class": "{mayo_class}",
-    "Liver, mL": "{liver_ml:ml}",
+    "Liver, mL": "{liver_ml:ml}{liver_cut}",
 }
 _CHANGE_COLUMNS = {
     "Before, mL": "{before_ml:ml}",
@@ -188,9 +188,12 @@ def visit_rows(visits: Sequence[Visit]) -> Rows:
     rows = []
     for visit in visits:
         liver = visit.figures.get("liver") or {}
-        cut = is_truncated(visit.figures) or liver.get("truncated", False)
-        values = visit.figures | {"liver_ml": liver.get("volume_ml")}
-        rows.append((f"{visit.day}, {visit.name}" + " *" * cut, values))
+        values = visit.figures | {
+            "kidneys_cut": " *" * is_truncated(visit.figures),
+            "liver_ml": liver.get("volume_ml"),
+            "liver_cut": " *" * liver.get("truncated", False),
+        }
+        rows.append((f"{visit.day}, {visit.name}", values))
     return by_column("Visit", _VISIT_COLUMNS, rows)
 
 

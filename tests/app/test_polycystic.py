@@ -233,7 +233,9 @@ def test_a_cohort_gives_each_scan_its_model_and_takes_age_from_dicom(tmp_path, a
     late = rows["20250101"]
     assert (rows["ct.nii"]["made_by"], late["made_by"]) == ("ct_kidney_tumor", "mr_kidney_liver")
     assert (late["age_years"], late["height_m"], late["tumor_count"]) == ("42.0", "1.76", "")
-    assert (late["mayo_class_if_typical"], late["tkv_change_ml"]) == ("1A", "0.0")
-    assert float(late["tkv_low_ml"]) <= float(late["total_kidney_volume_ml"])
+    total_ml = float(late["total_kidney_volume_ml"])
+    name = mayo_class(total_ml, 1.76, 42)
+    assert (late["mayo_class_if_typical"], late["tkv_change_ml"]) == (name, "0.0")
+    assert float(late["tkv_low_ml"]) <= total_ml <= float(late["tkv_high_ml"])
     text = run_renal(capsys, "measure", tmp_path / "labels" / f"{late['id']}.nii.gz")[1]
-    assert f"{float(late['liver_low_ml']):.1f} to" in text and "Mayo class 1A" in text
+    assert f"{float(late['liver_low_ml']):.1f} to" in text and f"Mayo class {name}" in text

@@ -6,7 +6,7 @@ Pages are slow to load without a GPU, so the tests share one browser and follow 
 import signal
 from collections import defaultdict
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 
 import numpy as np
@@ -19,6 +19,7 @@ from scipy import ndimage
 
 from renal.server.accounts import Accounts, Role
 from renal_core.formats.ct_series import ct_series
+from renal_core.mr_phantom import mr_phantom
 from renal_core.phantom import Phantom
 from renal_core.volume import LPS_TO_RAS, Volume
 from tests.support.browser import browsing
@@ -42,7 +43,10 @@ class Series:
     @property
     def mark(self):
         """By file, row and column."""
-        return np.array([x.pixel_array + x.RescaleIntercept == MARK_HU for x in self.datasets])
+        return (
+            np.array([x.pixel_array + x.get("RescaleIntercept", 0) for x in self.datasets])
+            == MARK_HU
+        )
 
     @property
     def uid(self):
@@ -58,6 +62,17 @@ def marked(turn=lambda scan: scan, patient="phantom", **attributes):
     centre = scan.to_mm(np.argwhere(scan.array == MARK_HU).mean(axis=0))
     datasets = ct_series(scan, patient, **attributes)
     return Series(datasets, (LPS_TO_RAS[:3, :3] @ centre).tolist())
+
+
+def marked_mr():
+    """Coronal, with the mark in a corner."""
+    upright = mr_phantom(coronal=True)[0].canonical().crop(np.s_[::-1, :, :])
+    scan = Volume(upright.array.transpose(2, 0, 1), upright.affine[:, [2, 0, 1, 3]], "MR")
+    values = (scan.array * (0.8 * MARK_HU / scan.array.max())).astype(np.int16)
+    values[3:14, 3:14, 9] = MARK_HU
+    scan = replace(scan, array=values)
+    centre = LPS_TO_RAS[:3, :3] @ scan.to_mm(np.array([8, 8, 9]))
+    return Series(ct_series(scan, "mr", PatientAge="040Y", PatientSize="176"), centre.tolist())
 
 
 def feet_first(scan):
@@ -143,28 +158,29 @@ class Viewer:
         for label in labels:
             self.page.locator("#renal-controls label", has_text=label).first.click()
 
-    def picture(self):
+    def picture(self, view=None):
         self.page.evaluate("new Promise(r => requestAnimationFrame(() => setTimeout(r, 100)))")
-        file = self.page.screenshot(clip=self.axial.bounding_box())
+        file = self.page.screenshot(clip=(view or self.axial).bounding_box())
         return np.asarray(Image.open(BytesIO(file)).convert("RGB")).astype(int)
 
     def keep_screenshot(self, name):
         self.page.screenshot(path=self.folder / f"{name}.png")
 
-    def find_mark(self, series):
+    def find_mark(self, series, plane="axial"):
         """Where the mark is on screen, going by the pixels alone."""
         self.page.evaluate(
-            """mm => services.cornerstoneViewportService.getCornerstoneViewport("axial")
+            """([plane, mm]) => services.cornerstoneViewportService.getCornerstoneViewport(plane)
                 .jumpToWorld(mm)""",
-            series.mark_lps,
+            [plane, series.mark_lps],
         )
+        view = self.page.locator(f"[data-viewport-uid={plane}]")
 
         def white():
-            found = ndimage.binary_erosion(self.picture().min(axis=2) > 228, iterations=4)
+            found = ndimage.binary_erosion(self.picture(view).min(axis=2) > 228, iterations=4)
             return np.argwhere(found).tolist()
 
         self.page.keyboard.press("l")
-        (y, x), box = np.mean(wait_for(white), axis=0), self.axial.bounding_box()
+        (y, x), box = np.mean(wait_for(white), axis=0), view.bounding_box()
         self.page.keyboard.press("l")
         assert x < box["width"] / 2, "the patient's right belongs on the left of the screen"
         return box["x"] + x, box["y"] + y
@@ -188,11 +204,11 @@ class Viewer:
         return segments_on(series, self.orthanc)
 
 
-def assert_stroke(series, mask):
+def assert_stroke(series, mask, most=25):
     """A stroke of radius 5 mm lies in the middle of the mark, and on no other slice."""
     stroke = np.argwhere(mask & ndimage.binary_dilation(series.mark, np.ones((3, 3, 3))))
     assert series.mark[tuple(stroke.T)].all()
-    assert 7 <= len(stroke) <= 25
+    assert 7 <= len(stroke) <= most
     assert stroke.mean(axis=0) == pytest.approx(np.argwhere(series.mark).mean(axis=0), abs=0.5)
 
 
@@ -342,6 +358,27 @@ def test_skipping_the_last_case_ends_the_list(viewer):
     viewer.page.once("dialog", lambda dialog: dialog.accept("nothing to see"))
     viewer.press("Skip")
     expect(viewer.page.locator("#renal-notice")).to_contain_text("No case is waiting")
+
+
+def test_a_coronal_mr_series_gets_its_own_model_and_labels(viewer):
+    series = viewer.add(marked_mr())
+    viewer.open(series)
+    structures = viewer.page.locator("#renal-controls label:has([name=segment])")
+    expect(structures).to_have_text(["Right kidney", "Left kidney", "Liver"])
+    coronal = viewer.page.locator("[data-viewport-uid=coronal]").bounding_box()
+    assert coronal["width"] > viewer.axial.bounding_box()["width"]
+    viewer.keep_screenshot("mr_draft")
+    viewer.choose("Liver", "Brush")
+    viewer.stroke(*viewer.find_mark(series, "coronal"), reach=1)
+    segments = viewer.submit(series)
+    assert_stroke(series, segments["liver"], most=30)
+    assert set(segments) == {"kidney_right", "kidney_left", "liver"}
+    expect(viewer.page.locator("#renal-tables")).to_contain_text("Mayo class")
+    figures = viewer.server.http.get("/report/measurements", params={"image": series.uid}).json()
+    assert (figures["age_years"], figures["height_m"]) == (40, 1.76)
+    study = series.datasets[0].StudyInstanceUID
+    (report,) = stored(viewer.orthanc, Modality="SR", StudyInstanceUID=study)
+    assert b"total_kidney" in report and b"10200004" in report
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@ import html
 import io
 import re
 import zipfile
+from dataclasses import replace
 
 import pytest
 
@@ -9,8 +10,21 @@ from renal.settings import Settings
 from renal.store.datastore import open_datastore
 from renal_core.formats.volumes import write_volume
 from renal_core.labels import Ct
+from renal_core.measurements.mr import measure_mr
 from tests.support.server import serving
-from tests.support.shapes import pair
+from tests.support.shapes import kidneys_and_liver, pair
+
+
+def add_mr(store, folder, name, scale, **info):
+    """Of 2024 a draft, and of other years a final label."""
+    label = replace(kidneys_and_liver(scale), modality="MR")
+    write_volume(replace(label, array=50 * label.array.astype("i2")), folder / f"{name}.nii.gz")
+    scan = store.add_scan(name, folder / f"{name}.nii.gz", info)
+    noted = {"params": measure_mr(label) | {"volume_ranges_ml": {"liver": [1100, 1300]}}}
+    if info["StudyDate"].startswith("2024"):
+        store.save_label(scan, label, tag="original", author="m", info=noted, model_version="abc")
+    else:
+        store.save_label(scan, label, tag="final", author="reader1", info={})
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +39,10 @@ def http(tmp_path_factory):
     store.save_label(done, label, tag="final", author="<b>reader1</b>", info={})
     for scan in (done, store.scan("drafted")):
         store.save_label(scan, pair(), tag="original", author="m", info={}, model_version="abc")
+    files = tmp_path_factory.mktemp("mr")
+    add_mr(store, files, "mr2020", 1.2, PatientID="P", StudyDate="20200101", age=40, height=176)
+    add_mr(store, files, "mr2024", 1.6, PatientID="P", StudyDate="20240101")
+    add_mr(store, files, "stranger", 1.0, PatientID="Q", StudyDate="20220101")
     with serving(studies) as server:
         yield server.http
 
@@ -65,3 +83,15 @@ def test_the_pages_links_give_the_same_labels_exports(http):
 def test_what_cannot_be_reported_is_explained(http, query, status, text):
     answer = http.get(f"/report?{query}")
     assert answer.status_code == status and text in answer.json()["detail"]
+
+
+def test_an_mr_report_has_the_class_the_ranges_and_the_patients_other_visits(http):
+    page = http.get("/report", params={"image": "mr2024"}).text
+    assert "Mayo class 1C" in page and "1100.0 to 1300.0" in page
+    assert re.findall(r"<td[^>]*>(20\d\d-[^<]+)</td>", page) == [
+        "2020-01-01, final", "2024-01-01, this scan",
+    ]  # fmt: skip
+    assert page.count("<circle") == 2
+    figures = http.get("/report/measurements", params={"image": "mr2020"}).json()
+    assert (figures["height_m"], figures["mayo_class"]) == (1.76, "1B")
+    assert figures["liver"]["volume_ml"] > 1000 and "volume_ranges_ml" not in figures

@@ -93,8 +93,8 @@ def _of_size(
 ) -> Iterator[Flag]:
     side, length_mm = kidney.side, kidney.axes[0].length_mm
     if kidney.truncated:
-        text = f"The scan cuts off the {side} kidney: its sizes are too low, and its scores unsure."
-        yield "truncated", side, text
+        text = f"The scan cuts off the {side} kidney: its sizes are too low"
+        yield "truncated", side, text + (", and its scores unsure." if kidney.lesions else ".")
     elif not usual_mm[0] <= length_mm <= usual_mm[1]:
         text = f"The {side} kidney is {length_mm:.0f} mm long: unless it is an animal's, check"
         yield "unusual_size", side, f"{text} the label and the voxel size."

@@ -1,5 +1,6 @@
 """A stored label as a report, as measurements, as meshes and as markups."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,6 +32,9 @@ _SCAN_FACTS = {"PatientID": "Patient ID", "StudyDate": "Study date", "SeriesDesc
 #: A report shows this many other visits, those nearest in time.
 _MOST_VISITS = 12
 _THIS_SCAN = "this scan"
+
+#: What anonymisers give to every patient alike.
+_NO_ID = re.compile(r"anon(ym[a-z]*)?|unknown|none|removed|0+|\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,7 @@ def _figures(
 def _visits(site: Site, scan: Scan, figures: Figures) -> list[Visit]:
     """This scan, and one labelled scan of each other day of the patient: a final label first."""
     patient, today = _patient_and_day(site, scan)
-    if not (patient and today):
+    if not (patient and today) or _NO_ID.fullmatch(patient):
         return []
     cases: dict[date, list[Case]] = {}
     for other in site.store.scans():

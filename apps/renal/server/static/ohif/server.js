@@ -39,7 +39,7 @@ async function worklist(action, query, fields) {
 
 /** Leases the next case, and gives its address, or null if none is free. */
 export async function nextCase() {
-  const { id } = await worklist("random", {});
+  const { id } = await worklist("random", {}, { modalities: ["CT", "MR"] });
   return id ? `/ohif/open?${new URLSearchParams({ image: id })}` : null;
 }
 
