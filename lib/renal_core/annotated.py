@@ -10,7 +10,7 @@ from math import pi, sqrt
 import numpy as np
 import shapely
 
-from renal_core.errors import GeometryError
+from renal_core.errors import GeometryError, TooLargeError
 from renal_core.formats.annotations import Annotations, Region
 from renal_core.labels import IGNORED, Pas
 from renal_core.measurements import Figures
@@ -23,6 +23,9 @@ from renal_core.volume import Array, bounding_box, grow_box
 #: draws its neighbour too, but tubules are everywhere, and people stop at any of them.
 _AROUND_UM, _AROUND_DENSE_UM = 100.0, 5.0
 _DENSE = frozenset({Pas.tubule, Pas.atrophic_tubule, Pas.interstitium})
+
+#: Far more than anyone annotates on one slide.
+MAX_ANNOTATED_MM2 = 1000
 
 #: A tile keeps this much picture around what was looked at, for the network to see.
 _CONTEXT_UM = 128
@@ -42,6 +45,16 @@ def check_within(drawn: Annotations, size: tuple[int, int]) -> None:
         raise GeometryError(
             f"{outside} of the {len(outlines)} shapes lie outside the image of {size[0]}×{size[1]}"
             " px; they may belong to another image, or count from another corner"
+        )
+
+
+def check_extent(drawn: Annotations, size: tuple[int, int], um_per_px: tuple[float, float]) -> None:
+    outlines = [*drawn.regions, *(outline for _, outline in drawn.shapes)]
+    boxes = shapely.intersection(shapely.envelope(outlines), shapely.box(0, 0, *size))
+    area_mm2 = shapely.area(boxes).sum() * um_per_px[0] * um_per_px[1] / 1e6
+    if area_mm2 > MAX_ANNOTATED_MM2:
+        raise TooLargeError(
+            f"the shapes span {area_mm2:,.0f} mm², and the limit is {MAX_ANNOTATED_MM2:,} a slide"
         )
 
 

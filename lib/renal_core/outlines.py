@@ -36,6 +36,12 @@ def rings_of(outline: Polygon) -> list[Array]:
     return [shapely.get_coordinates(ring).round(2) for ring in rings]
 
 
+def bridged(outline: Polygon) -> Array:
+    """One open path, for formats without holes. It reaches each over a bridge of no width."""
+    shell, *holes = rings_of(outline)
+    return np.concatenate([shell, *(part for hole in holes for part in (hole, shell[:1]))])[:-1]
+
+
 def area_within(rings: Sequence[ArrayLike]) -> shapely.Geometry:
     """A valid area from a shell and its holes as someone drew them, crossings and all."""
     points = [np.asarray(ring, float)[:, :2] for ring in rings]

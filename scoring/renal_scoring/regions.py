@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class DoubtMap:
     """A cell's width and height in the slide's pixels."""
     size: Array
     """The slide's width and height."""
+
+    def shuffled(self) -> DoubtMap:
+        """With the same tissue, and doubt at random."""
+        noise = np.random.default_rng().random(self.cells.shape)
+        return replace(self, cells=(self.cells > 0) * noise)
 
     def propose(
         self, size: Iterable[float], count: int, taken: Iterable[tuple[int, int, int, int]] = ()

@@ -31,7 +31,7 @@ def write(path, label, um_per_px, *, block=100, notes=NOTES):
 
 
 @pytest.fixture(scope="module")
-def cortex():
+def phantom():
     return biopsy_phantom(620, 900)[1]
 
 
@@ -63,18 +63,18 @@ def test_each_pixel_of_each_level_has_the_value_under_its_centre(
             assert np.array_equal(found, np.pad(label, (0, 2))[np.ix_(ys, xs)])
 
 
-def test_the_mask_is_stored_as_asap_reads_it(tmp_path, cortex):
-    write(tmp_path / "a.tif", cortex, (0.5, 0.5))
+def test_the_mask_is_stored_as_asap_reads_it(tmp_path, phantom):
+    write(tmp_path / "a.tif", phantom, (0.5, 0.5))
     with tifffile.TiffFile(tmp_path / "a.tif") as file:
         assert [(page.compression, page.is_tiled) for page in file.pages] == [(32946, True)] * 3
         assert not any(word in file.pages.first.description for word in ("xml", "XML", "DICOM"))
 
 
 @pytest.mark.parametrize("um_per_px", [0.2527, 0.5, 1.0])
-def test_a_mask_measures_like_its_label_wherever_its_tiles_part(tmp_path, cortex, um_per_px):
-    write(tmp_path / "a.tif", cortex, (um_per_px, um_per_px))
+def test_a_mask_measures_like_its_label_wherever_its_tiles_part(tmp_path, phantom, um_per_px):
+    write(tmp_path / "a.tif", phantom, (um_per_px, um_per_px))
     found = measure_mask(tmp_path / "a.tif")
-    true = measure_tile(picture(cortex[None], (0.001, 0.001)))
+    true = measure_tile(picture(phantom[None], (0.001, 0.001)))
     assert true["glomeruli"]["count"] >= 3 and true["tubules"]["count"] > 50
     for group in ("glomeruli", "tubules", "arteries", "areas_mm2"):
         assert found[group] == pytest.approx(true[group], rel=0.02), group
@@ -84,31 +84,31 @@ def test_a_mask_measures_like_its_label_wherever_its_tiles_part(tmp_path, cortex
     assert found["tissue_area_mm2"] == 0.5
 
 
-def test_a_mask_remembers_which_classes_were_looked_for(tmp_path, cortex):
+def test_a_mask_remembers_which_classes_were_looked_for(tmp_path, phantom):
     notes = NOTES | {"assessed": ["glomerulus", "artery"]}
-    write(tmp_path / "a.tif", cortex * (cortex == Pas.glomerulus), (1, 1), notes=notes)
+    write(tmp_path / "a.tif", phantom * (phantom == Pas.glomerulus), (1, 1), notes=notes)
     found = measure_mask(tmp_path / "a.tif")
     assert (found["arteries"]["count"], found["tubules"]["count"]) == (0, None)
 
 
-def test_another_programs_mask_needs_a_scale_and_the_right_values(tmp_path, cortex):
+def test_another_programs_mask_needs_a_scale_and_the_right_values(tmp_path, phantom):
     path = tmp_path / "other.tif"
-    tifffile.imwrite(path, cortex * (cortex < 3), tile=(128, 128), resolution=(72, 72))
+    tifffile.imwrite(path, phantom * (phantom < 3), tile=(128, 128), resolution=(72, 72))
     with pytest.raises(RenalError, match="--um-per-px"):
         measure_mask(path)
     found = measure_mask(path, 2.0)
-    assert found["areas_mm2"]["glomerulus"] == pytest.approx(4e-6 * (cortex == 1).sum())
+    assert found["areas_mm2"]["glomerulus"] == pytest.approx(4e-6 * (phantom == 1).sum())
     assert found["tissue_area_mm2"] is found["arteries"]["count"] is None
-    tifffile.imwrite(path, cortex * 9, tile=(128, 128))
+    tifffile.imwrite(path, phantom * 9, tile=(128, 128))
     with pytest.raises(RenalError, match="no class of a biopsy"):
         measure_mask(path, 1.0)
 
 
-def test_slides_and_broken_files_are_not_measured(tmp_path, cortex):
+def test_slides_and_broken_files_are_not_measured(tmp_path, phantom):
     path = tmp_path / "a.tif"
     tifffile.imwrite(path, np.zeros((300, 300, 3), np.uint8), tile=(128, 128))
     assert not is_slide_mask(path)
-    write(path, cortex, (1, 1))
+    write(path, phantom, (1, 1))
     assert is_slide_mask(path)
     whole = path.read_bytes()
     for length in (0, 20, len(whole) // 3):

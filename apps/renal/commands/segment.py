@@ -74,8 +74,10 @@ def segment(
                 if dicom and source.dicom is None:
                     raise RenalError("--dicom needs a DICOM series of CT or MR, as a SEG does")
                 scan = reading.result()
-                suffix = label_suffix(scan) if scan else ".tif"
-                batch.check_destination(source, output, sources, overwrite=overwrite, suffix=suffix)
+                for suffix in [label_suffix(scan)] if scan else [".tif", ".geojson", ".xml"]:
+                    batch.check_destination(
+                        source, output, sources, overwrite=overwrite, suffix=suffix
+                    )
                 person = typed | _person(source, table)
                 result = job.on_scan(scan, person) if scan else job.on_slide(source)
                 result.save(output, source.name)

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from renal.learning.examples import example_of, judged_classes, reference_of
 from renal.learning.groups import patient_of
 from renal.settings import Settings
+from renal.slides.parts import catch_up
 from renal.store.datastore import Datastore
 from renal.store.records import FINAL, Label, Scan
 from renal_core.errors import BusyError, RenalError, UnavailableError
@@ -103,6 +104,7 @@ class Retraining:
         began, device = time.monotonic(), resolve_device(self.settings.device)
         while not stop.is_set() and self.store.identify_next(labelled=True):
             tick()
+        unusable = catch_up(self.store) if self.model.modality == "SM" else {}
         finals = {label.version: (scan, label) for scan, label in self.finals()}
         plan = self.run.plan()
         # A run whose labels were withdrawn or replaced since must not be finished.
@@ -112,9 +114,9 @@ class Retraining:
                 return {
                     "outcome": "unchanged",
                     "reason": "there is no new final label to learn from",
-                }
+                } | ({"skipped": unusable} if unusable else {})
             steps = steps or self.settings.train_steps or DEFAULT_STEPS[self.model.modality][device]
-            plan = self._prepare(finals, steps, stop)
+            plan = self._prepare(finals, steps, stop, unusable)
         if not stop.is_set() and not self.run.result.exists():
             launch(
                 self.run, device=device, processes=self.settings.train_processes,
@@ -136,7 +138,11 @@ class Retraining:
         return event
 
     def _prepare(
-        self, finals: dict[int, tuple[Scan, Label]], steps: int, stop: threading.Event
+        self,
+        finals: dict[int, tuple[Scan, Label]],
+        steps: int,
+        stop: threading.Event,
+        skipped: dict[str, str],
     ) -> Plan:
         shutil.rmtree(self.run.path, ignore_errors=True)
         self.run.path.mkdir()
@@ -146,7 +152,6 @@ class Retraining:
         split = self._split([patient_of(scan) for scan, _ in finals.values()])
         validation = [key for key, (scan, _) in finals.items() if split[patient_of(scan)]]
         training, classes = [], Counter[str]()
-        skipped: dict[str, str] = {}
         for key in sorted(finals.keys() - validation)[-MAX_TRAINING_SCANS:]:
             if stop.is_set():
                 break

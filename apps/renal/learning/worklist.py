@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from renal.scans import BY_MODALITY
+from renal.slides.places import still_free
 from renal.store.datastore import LABELLED, Datastore
 from renal.store.records import WHOLE_SLIDE, Scan
 from renal_core.errors import BusyError
@@ -115,7 +116,10 @@ class Worklist:
     def score(self, scan: Scan) -> dict[str, Any]:
         """What scoring found; empty if it has not reached the scan."""
         for row in self._rows("SELECT * FROM scores WHERE scan = ? AND problem IS NULL", scan.id):
-            return {k: row[k] for k in ("uncertainty", "model_version")} | json.loads(row["info"])  # type: ignore[no-any-return]
+            found = dict(json.loads(row["info"]))
+            if "regions" in found:
+                found |= still_free(self._store, scan, found["regions"])
+            return {key: row[key] for key in ("uncertainty", "model_version")} | found
         return {}
 
     def _lease(

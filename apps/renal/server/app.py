@@ -30,6 +30,8 @@ from renal.server.routes import (
     sessions,
     training,
     worklist,
+    wsi_infer,
+    wsi_pages,
 )
 from renal.server.site import Site
 from renal_core import errors
@@ -71,6 +73,8 @@ def create_app(site: Site) -> ASGIApp:
         live_records,
         live_sockets,
         prompts,
+        wsi_infer,
+        wsi_pages,
     ):
         app.include_router(routes.router)
     app.add_exception_handler(errors.RenalError, _explain)

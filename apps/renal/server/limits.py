@@ -25,7 +25,7 @@ LOCKOUT_SECONDS = 300
 _HEAVY = re.compile(
     r"(GET|PUT) /datastore/(image|label)|PUT /(datastore|session)/?|POST /infer/.*|GET /report.*"
     r"|POST /live/(records|cases|rooms/[^/]+/(file|scan))"
-    r"|(GET|POST) /prompts/(picture|label|mask|cut)"
+    r"|(GET|POST) /prompts/(picture|label|mask|cut)|(GET|POST) /slides.*"
 )
 _SPARE_THREADS = 60
 _MAX_LOGINS_AT_ONCE = 30

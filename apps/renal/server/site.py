@@ -28,6 +28,7 @@ from renal.server.sessions import Sessions
 from renal.server.turns import Turns
 from renal.server.working import WorkingLabels
 from renal.settings import Settings
+from renal.slides.parts import catch_up
 from renal.store.datastore import open_datastore
 from renal.store.records import Scan
 from renal_core.errors import BusyError, ConflictError, NotFoundError, RenalError, UnreadableError
@@ -64,6 +65,7 @@ class Site:
         self.scans_at_once = Turns()
         self.rooms = Rooms(self.workspace, settings.live_sources, self.scans_at_once.note)
         self.records = Records(self.workspace)
+        self.annotation_problems: dict[str, str] = {}
         self.batch_jobs = Jobs("batch inference")
         self.scoring_jobs = Jobs("scoring")
         self.training_jobs = Jobs("training")
@@ -78,7 +80,7 @@ class Site:
         if self.store.modalities().keys() == {None}:
             self.store.identify_next()
         resolve_device(self.settings.device)
-        checks = [self.store.sync, self.sessions.expire, self.rooms.expire, self._train_if_due]
+        checks = [self._sync, self.sessions.expire, self.rooms.expire, self._train_if_due]
         for check in checks + [self._score_if_due] * self.settings.scoring:
             self._scheduler.add_job(
                 check, "interval", seconds=_CHECK_SECONDS, next_run_time=datetime.now()
@@ -179,6 +181,10 @@ class Site:
         if self.unscored():
             with suppress(BusyError):
                 self.score()
+
+    def _sync(self) -> None:
+        self.store.sync()
+        self.annotation_problems = catch_up(self.store)
 
     def _train_if_due(self) -> None:
         """After enough new labels, or to finish a run that was interrupted."""

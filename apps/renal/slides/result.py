@@ -35,7 +35,7 @@ from renal_scoring.regions import DoubtMap
 
 #: The side of a region that is proposed unless a size is asked for. It holds a few glomeruli.
 REGION_UM = 512
-_REGIONS_LISTED = 10
+_REGIONS_LISTED = 20
 
 #: The overview shows this many cells of the doubt map around the tissue.
 _OVERVIEW_MARGIN = 6

@@ -330,13 +330,28 @@ class Datastore:
 
         It is in the scan's scheme, unless it states another.
         """
-        if not _TAG.fullmatch(tag):
-            raise RenalError(f"{tag!r} cannot be a tag: use up to 64 letters, digits, _ and -")
         if model_version and tag == FINAL:
             raise LabelError("a model's draft cannot be saved as final; a person must submit it")
         volume = replace(volume, modality=labelled_as(volume.modality or self.modality(scan)))
         path, info = self._write(volume), info | {"label_info": label_info_of(volume.modality)}
+        return self.add_version(
+            scan, path, tag=tag, author=author, info=info, model_version=model_version
+        )
+
+    def add_version(
+        self,
+        scan: Scan,
+        path: Path,
+        *,
+        tag: str,
+        author: str,
+        info: dict[str, Any],
+        model_version: str | None = None,
+    ) -> Label:
+        """Record a durable file under ``labels`` as a version. It is deleted if that fails."""
         try:
+            if not _TAG.fullmatch(tag):
+                raise RenalError(f"{tag!r} cannot be a tag: use up to 64 letters, digits, _ and -")
             with self.workspace.transaction():
                 # It must come last even if a clock, here or in the archive, is wrong.
                 latest = self.workspace.rows("SELECT max(time) FROM labels WHERE scan = ?", scan.id)
@@ -382,7 +397,7 @@ class Datastore:
         )
 
     def _publishes(self, scan: Scan, tag: str) -> bool:
-        return not scan.is_kept and self.backend.publishes(scan, tag)
+        return not (scan.is_kept or self.is_slide(scan)) and self.backend.publishes(scan, tag)
 
     def _known(self, scan: Scan) -> str | None:
         """Another request may have found the modality since ``scan`` was looked up."""

@@ -12,7 +12,7 @@ from shapely import Polygon, affinity
 
 from renal_core.errors import LabelError, UnreadableError
 from renal_core.labels import PALETTE, Pas
-from renal_core.outlines import area_within, rings_of
+from renal_core.outlines import area_within, bridged
 from renal_core.structures import Structure
 
 Point = tuple[float, float]
@@ -22,13 +22,11 @@ _COORDINATE = '<Coordinate Order="%d" X="%.10g" Y="%.10g"/>\n'
 
 
 def asap_text(structures: Iterable[Structure]) -> Iterator[str]:
-    """A hole is reached over a bridge of no width, which viewers draw as a hole."""
     yield '<?xml version="1.0"?>\n<ASAP_Annotations>\n<Annotations>\n'
     kinds = set()
     for structure in structures:
         kinds.add(kind := structure.kind)
-        shell, *holes = rings_of(structure.outline)
-        points = np.concatenate([shell, *(x for hole in holes for x in (hole, shell[:1]))])[:-1]
+        points = bridged(structure.outline)
         numbers = np.column_stack([np.arange(len(points)), points]).ravel().tolist()
         yield (
             f'<Annotation Name="{kind.name}" Type="Polygon" PartOfGroup="{kind.name}"'

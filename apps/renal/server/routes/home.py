@@ -42,7 +42,10 @@ def home(site: TheSite, user: Annotator, request: Request) -> HTMLResponse:
         lists=[cases for x in [*(m.modality for m in models), None] if (cases := _cases(site, x))],
         leases=site.worklist.leases()[:_ROWS],
         skips=site.worklist.skips()[:_ROWS],
-        problems=site.worklist.problems()[:_ROWS],
+        problems=[
+            *site.worklist.problems(),
+            *({"scan": key, "problem": text} for key, text in site.annotation_problems.items()),
+        ][:_ROWS],
         finals=finals[:_ROWS],
         title=lambda key: _title(site.store.scan(key).info, key),
         modality_of=lambda key: site.store.scan(key).modality,

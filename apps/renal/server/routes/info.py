@@ -7,6 +7,7 @@ from fastapi import APIRouter
 import renal
 from renal.learning.retraining import Retraining
 from renal.server.inputs import AUTO, Annotator, TheSite
+from renal.server.routes import wsi_infer
 from renal_core.labels import PALETTE
 from renal_core.models import MODELS, Model
 from renal_scoring.strategies import DEFAULT_STRATEGY, STRATEGIES
@@ -34,6 +35,8 @@ def info(site: TheSite, _: Annotator) -> dict[str, Any]:
     for model in sorted(MODELS.values(), key=lambda model: model not in in_use):
         own = _described(model) | {"version": versions.get(model.modality)}
         models[model.name] = _task("segmentation", model.description) | own
+        if model.modality == "SM":
+            models |= wsi_infer.slide_tasks(models[model.name])
         if model.modality == "CT":
             models[model.name + CLICKS] = (
                 _task("deepgrow", "Corrects the draft around clicks") | own

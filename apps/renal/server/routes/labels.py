@@ -25,6 +25,7 @@ from renal.server.inputs import (
     save_upload,
 )
 from renal.server.reviews import APPROVAL, REVIEW, Review, check_reviewable, is_edit, record_review
+from renal.server.routes import wsi_labels
 from renal.store.records import FINAL, Label
 from renal_core.errors import GeometryError, LabelError, RenalError
 from renal_core.formats.label_files import from_layers, read_label
@@ -69,6 +70,9 @@ def save(
     if asked.review or is_edit(tag):
         require(user, Role.reviewer)
         check_reviewable(tag)
+    name = author(user, asked.client_id or _editor(asked))
+    if wsi_labels.is_annotations(site, scan, label):
+        return wsi_labels.save(site, scan, label, params, tag=tag, author=name)
     with site.scans_at_once:
         volume = uploaded_label(
             label,
@@ -82,9 +86,8 @@ def save(
             person=asked.person | site.person(scan),
         )  # fmt: skip
         saved = site.store.save_label(
-            scan, volume, tag=tag, author=author(user, asked.client_id or _editor(asked)),
-            info=_labelled(asked, volume),
-        )  # fmt: skip
+            scan, volume, tag=tag, author=name, info=_labelled(asked, volume)
+        )
         if asked.review:
             record_review(site.store, saved, asked.review, user)
     kept = {"tag": saved.tag, "version": saved.version, "pending": saved.pending}
@@ -139,6 +142,8 @@ def download(
     """NIfTI, PNG or a Slicer segmentation. The Reviewer cannot ask for that, but needs names."""
     scan = site.store.scan(label or image)
     stored = site.store.label(scan, tag, version)
+    if site.store.is_slide(scan):
+        return wsi_labels.download(site, stored)
     format = format or ("seg.nrrd" if request in site.reviewer_seats else "nii.gz")
     path = site.store.label_path(stored)
     if format == "seg.nrrd":

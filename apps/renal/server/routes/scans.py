@@ -9,6 +9,7 @@ from pydantic import RootModel
 from renal.scans import NO_SCALE
 from renal.server.inputs import Admin, Annotator, Scratch, TheSite, parse, save_upload
 from renal.server.reviews import reviewer_order
+from renal.server.routes import wsi_labels
 from renal.server.routes.labels import label_info
 from renal.store.datastore import Datastore
 from renal.store.records import FINAL, Scan
@@ -62,6 +63,8 @@ def add(
     scan_id = (
         image or split_name((file.filename or "").rpartition("/")[2], (*CASE_SUFFIXES, ".dcm"))[0]
     )
+    if wsi_labels.is_patch(scan_id, file):
+        return {"image": wsi_labels.add_patch(site, scan_id, save_upload(file, scratch)).id}
     with site.scans_at_once:
         return {"image": site.store.add_scan(scan_id, save_upload(file, scratch), info).id}
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, StringConstraints
 
 from renal.server.inputs import AUTO, Annotator, TheSite, author
+from renal.server.routes import wsi_samples
 from renal.server.routes.info import OHIF_STRATEGY
 from renal.server.routes.scans import scan_info
 from renal_core.models import model_named
@@ -18,7 +19,7 @@ class Client(BaseModel):
     client_id: str | None = Field(default=None, max_length=200)
 
 
-class Wish(Client):
+class Wish(Client, wsi_samples.QuPathAsks):
     """Without either, the case may be for any model."""
 
     model: str | None = None
@@ -60,10 +61,12 @@ def next_case(
     """Lease the next case; the reply is empty if none is free."""
     wish = params or Wish()
     model, modalities = model or wish.model or AUTO, wish.modalities
+    strategy = DEFAULT_STRATEGY if strategy == OHIF_STRATEGY else strategy
+    name = author(user, wish.client_id)
+    if wish.patch_size or wish.image:
+        return wsi_samples.next_sample(site, user, strategy, name, wish)
     scan = site.worklist.take(
-        DEFAULT_STRATEGY if strategy == OHIF_STRATEGY else strategy,
-        author(user, wish.client_id),
-        modalities if model == AUTO else [model_named(model).modality],
+        strategy, name, modalities if model == AUTO else [model_named(model).modality]
     )
     if scan is None:
         return {}
