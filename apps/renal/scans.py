@@ -6,13 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import isfinite
 
+import numpy as np
+
 from renal_core.errors import ModalityError, RenalError
+from renal_core.labels import FLAT
 from renal_core.models import MODELS, Model
-from renal_core.pictures import frames_of, picture
+from renal_core.pictures import RGB, frames_of, picture
 from renal_core.volume import Volume
 from renal_infers.modality import check_modality, guess_modality
 
 BY_MODALITY = {model.modality: model for model in MODELS.values()}
+
+_LOOKS = {"CT": "CT", "MR": "MR", "US": "ultrasound", "SM": "stained tissue"}
+
+#: Ultrasound always has some pixels darker than this, and stained tissue has few.
+_BLACK = 25
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,9 @@ def identified(scan: Volume, model: Model | None = None, scale: Scale = NO_SCALE
     """The scan with its modality stated. It must be that of ``model``, if one is asked for."""
     if model:
         check_modality(scan, model)
+        if model.modality in FLAT and not scan.modality and not _could_be(scan, model.modality):
+            looks = _LOOKS[guess_modality(scan)]
+            raise ModalityError(f"{model.name} takes {_LOOKS[model.modality]}, and this is {looks}")
     return scaled(replace(scan, modality=model.modality if model else guess_modality(scan)), scale)
 
 
@@ -64,3 +75,13 @@ def scaled(scan: Volume, scale: Scale) -> Volume:
     if mm is None or scan.calibrated:
         return scan
     return picture(frames_of(scan), (mm, mm), scan.modality)
+
+
+def _could_be(scan: Volume, modality: str) -> bool:
+    """Whether it may be ultrasound or a tile, even if it looks more like something else."""
+    if scan.array.dtype != RGB:
+        return modality == "US" and (scan.array.dtype == np.uint8 or guess_modality(scan) == "US")
+    black = np.mean(frames_of(scan)[:, ::4, ::4].max(axis=-1) < _BLACK)
+    return (
+        bool(black > 0.02 if modality == "US" else black < 0.3) or guess_modality(scan) == modality
+    )

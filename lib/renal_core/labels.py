@@ -76,7 +76,6 @@ PALETTE: dict[str, tuple[int, int, int]] = {
     "artery": (240, 228, 66),
     "interstitium": (204, 121, 167),
 }
-COLOURS = {label: PALETTE[label.name] for label in Ct}
 
 BACKGROUND = "background"
 
