@@ -94,6 +94,19 @@ def he2024(segmenter, tiles):
     print(f"  Normal called sclerotic: {tally[2, 1]}; sclerotic called normal: {tally[1, 2]}")
 
 
+def seams(segmenter, tile):
+    """The same tissue at other places on the glass, against a first place."""
+    image = tile.image()
+    image = cv2.resize(image, None, None, tile.um_per_px, tile.um_per_px)
+    labels = []
+    for shift in (0, 384, 640, 333, 517):
+        glass = np.pad(image, [(256 + shift, 256)] * 2 + [(0, 0)], constant_values=240)
+        labels.append(segmented(segmenter, glass, 1.0)[shift:, shift:])
+        found = count(numbered(labels[-1]))
+        overlap = dice(labels[-1] > 0, labels[0] > 0)
+        print(f"Moved by {shift} µm: {found} glomeruli, Dice {overlap:.4f}")
+
+
 def mouse_label(tile):
     table = np.arange(256, dtype=np.uint8)
     table[list(MOUSE)] = list(MOUSE.values())
@@ -142,6 +155,7 @@ def main():
     he2024(TileSegmenter(weights), of("he2024", held if asked.validation else test))
     if not asked.validation:
         aidpath(TileSegmenter(weights), of("aidpath"))
+        seams(TileSegmenter(weights), of("he2024")[0])
         arteries = [tile for tile in held if tile.classes == "artery"]
         unreported(weights, of("aachen_mouse"), arteries, of("aidpath"))
 

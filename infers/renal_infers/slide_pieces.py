@@ -119,7 +119,7 @@ class Pieces:
 
 def _filled(mask: Array) -> Array:
     contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(mask.astype(np.uint8), contours, -1, 1, cv2.FILLED) > 0
+    return np.asarray(cv2.drawContours(mask.astype(np.uint8), contours, -1, [1], cv2.FILLED) > 0)
 
 
 def parts(mask: Array, least: float) -> list[Array]:

@@ -74,7 +74,8 @@ class Windows:
         inner = np.minimum(-((corner - self._tissue.stop) // _MARGIN) * _MARGIN, BLOCK)
         start, stop = corner - _MARGIN, corner + inner + _MARGIN
         first, last = start.clip(0), np.minimum(stop, end)
-        colours = self._slide.read(*first.tolist(), *(last - first).tolist(), UM_PER_PX)
+        (x, y), (width, height) = first.tolist(), (last - first).tolist()
+        colours = self._slide.read(x, y, width, height, UM_PER_PX)
         (left, top), (right, bottom) = first - start, stop - last
         colours = cv2.copyMakeBorder(colours, top, bottom, left, right, cv2.BORDER_REFLECT)
         size = np.rint((stop - start) / self.um_per_px).astype(int).tolist()

@@ -69,8 +69,8 @@ def _layout(height: int, width: int, rng: np.random.Generator) -> tuple[Array, A
     for turn, (row, column) in enumerate(places.tolist(), start=int(rng.integers(len(_ROUND)))):
         kind, least, most = _ROUND[turn % len(_ROUND)]
         size = int(rng.integers(least, most))
-        cv2.circle(areas, (column, row), size + 4, 0, cv2.FILLED)
-        cv2.circle(areas, (column, row), size, len(kinds), cv2.FILLED)
+        cv2.circle(areas, (column, row), size + 4, [0], cv2.FILLED)
+        cv2.circle(areas, (column, row), size, [len(kinds)], cv2.FILLED)
         kinds.append(kind)
     areas[:88], areas[:84], areas[:40] = 0, len(kinds), len(kinds) + 1
     # A sliver of a tubule, left beside something drawn over it, is no tubule.
@@ -101,7 +101,8 @@ def _stained(kinds: Array, instances: Array, rng: np.random.Generator) -> Array:
         _NUCLEUS
     )
     grain = 1 + 0.2 * _noise(rng, shape, 3) + 0.08 * _noise(rng, shape, 40)
-    colours = np.float32(_GLASS) + (colours - np.float32(_GLASS)) * grain[..., None]
+    glass = np.array(_GLASS, np.float32)
+    colours = glass + (colours - glass) * grain[..., None]
     return np.asarray(cv2.GaussianBlur(colours.clip(0, 255).astype(np.uint8), (0, 0), 0.7))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from renal_core.labels import Pas
@@ -27,8 +28,5 @@ class Structure:
 
 def parted(instances: Array) -> Array:
     """A copy of numbered structures with a line of 0 wherever two touch, even at a corner."""
-    padded = np.pad(instances, 1)
-    touching = np.zeros(instances.shape, bool)
-    for neighbour in (padded[1:-1, 2:], padded[2:, :-2], padded[2:, 1:-1], padded[2:, 2:]):
-        touching |= (neighbour != instances) & (neighbour != 0)
-    return np.asarray(instances * ~touching)
+    highest = cv2.dilate(instances.astype(np.float32), np.ones((3, 3), np.uint8))
+    return np.asarray(instances * (highest == instances))

@@ -95,10 +95,10 @@ def _offsets(shape: tuple[int, int], rng: np.random.Generator) -> Array:
     angle = rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     stretch = np.exp(rng.uniform(-0.3, 0.3) + rng.uniform(-0.15, 0.15, 2)) * rng.choice([-1, 1], 2)
-    grid = np.dstack(np.indices(shape, np.float32)) + rng.uniform(1, 4) * _smooth(shape, 5, rng)
+    grid = np.dstack([*np.indices(shape, np.float32)]) + rng.uniform(1, 4) * _smooth(shape, 5, rng)
     middle = np.multiply(shape, rng.uniform(0.25, 0.75, 2))
     matrix = stretch[:, None] * turn
-    return cv2.transform(grid, np.c_[matrix, -matrix @ middle])
+    return np.asarray(cv2.transform(grid, np.c_[matrix, -matrix @ middle]))
 
 
 def _smooth(shape: tuple[int, int], knots: int, rng: np.random.Generator) -> Array:

@@ -58,12 +58,12 @@ class Tile:
     classes: str
 
     def image(self) -> Array:
-        return np.asarray(cv2.imread(self.folder / f"{self.name}.jpg", cv2.IMREAD_COLOR_RGB))
+        return np.asarray(cv2.imread(f"{self.folder / self.name}.jpg", cv2.IMREAD_COLOR_RGB))
 
     def label(self) -> Array:
         """In the source's coding."""
         path = self.folder / "labels" / "final" / f"{self.name}.png"
-        return np.asarray(cv2.imread(path, cv2.IMREAD_GRAYSCALE))
+        return np.asarray(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE))
 
 
 def tiles(data: Path, split: str) -> list[Tile]:
@@ -102,11 +102,11 @@ def examples(data: Path, *, hold_out: bool) -> Iterator[Example]:
     for tile, own in emphasis.items():
         share, labelled = _GROUPS[tile.source, tile.classes]
         weight = share * own / totals[tile.source, tile.classes]
-        image, label = tile.image()[_INNER, _INNER], _recoded(tile)[_INNER, _INNER]
-        yield example(image, label, tile.um_per_px, weight, labelled)
+        yield example(*training_pixels(tile), tile.um_per_px, weight, labelled)
 
 
-def _recoded(tile: Tile) -> Array:
+def training_pixels(tile: Tile) -> tuple[Array, Array]:
+    """The picture, and its label in our coding."""
     label = tile.label()
     away = cv2.distanceTransform((label == 0).view(np.uint8), cv2.DIST_L2, 3)
     if "tubule" in tile.classes:
@@ -117,4 +117,4 @@ def _recoded(tile: Tile) -> Array:
         # Bowman's capsule lies somewhere around the tuft.
         label[(away > 0) & (away < 35 / tile.um_per_px)] = IGNORED
         label[label == _TUFT] = Pas.glomerulus
-    return label
+    return tile.image()[_INNER, _INNER], label[_INNER, _INNER]

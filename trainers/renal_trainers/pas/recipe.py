@@ -16,6 +16,7 @@ from renal_trainers.loop import PatchSource, Schedule
 from renal_trainers.pas import public
 from renal_trainers.pas.cases import prepare_case
 from renal_trainers.pas.patches import PasPatches, assessed
+from renal_trainers.pas.site import SitePatches
 from renal_trainers.recipes import Recipe
 
 #: Generated tiles give the outputs that no public tile labels a start, for a site to build on.
@@ -56,7 +57,7 @@ RECIPE = Recipe(
         ("segmenter", "cpu"): Schedule(5, (1, 128, 128), 3.5e-3, settle_at=0.85),
         ("segmenter", "cuda"): Schedule(24, (1, 192, 192), 3e-3),
     },
-    site=PasPatches,
+    site=SitePatches,
     tuning={
         ("segmenter", "cpu"): Schedule(4, (1, 112, 112), 1e-3, settle_at=0),
         ("segmenter", "cuda"): Schedule(12, (1, 192, 192), 1e-3, settle_at=0),

@@ -1,0 +1,64 @@
+"""Patches of a site's own tiles, which must not undo what the shipped weights know."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from renal_core.labels import Pas
+from renal_core.models import Model, Stage
+from renal_core.models.pas import FAMILIES
+from renal_core.torch_network import Network
+from renal_core.weights import load_weights, shipped_path
+from renal_trainers.cases import Case
+from renal_trainers.pas.patches import PasPatches
+from renal_trainers.sampling import Patches
+
+_ANY, _SCLEROTIC = Pas.glomerulus - 1, Pas.sclerotic_glomerulus - 1
+
+
+class SitePatches(PasPatches):
+    """Where a tile says nothing of glomeruli, the shipped network's answer is the target.
+
+    Tiles in which only tubules are drawn would otherwise teach that nothing is a glomerulus.
+    """
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        model: Model,
+        stage: Stage,
+        device: torch.device,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(_kinds_told_apart(cases), model, stage, device, rng)
+        shipped = load_weights(model, shipped_path(model))
+        self._teacher = Network(shipped.model.segmenter.architecture).to(device).eval()
+        self._teacher.load_arrays(shipped.stages[stage.name])
+
+    @torch.no_grad()
+    def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches:
+        patches = super().__call__(count, shape)
+        target, known = patches.target, patches.known
+        low, high = self.window
+        inputs = (patches.image[:, None] - low) * (2 / (high - low)) - 1
+        believed = self._teacher(inputs).sigmoid()
+        for output in (_ANY, _SCLEROTIC):
+            untold = known[..., output] == 0
+            counts = 1.0 if output == _ANY else target[..., _ANY]
+            target[..., output] = believed[:, :, output].where(untold, target[..., output])
+            known[..., output] += untold * counts
+        return patches
+
+
+def _kinds_told_apart(cases: Sequence[Case]) -> list[Case]:
+    """A site that has drawn sclerotic glomeruli anywhere means normal by a plain glomerulus."""
+    kinds = {kind for family in FAMILIES.values() for kind in family}
+    told = kinds.intersection(frozenset().union(*(case.labelled or () for case in cases)))
+    return [
+        case if case.labelled is None else replace(case, labelled=case.labelled | told)
+        for case in cases
+    ]
