@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import isfinite
 
 import numpy as np
 
@@ -34,8 +33,8 @@ class Scale:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None and not (isfinite(value) and 1e-3 <= value <= 100):
-                raise RenalError(f"{name} must be from 0.001 to 100, and is {value}")
+            if value is not None and not (isinstance(value, int | float) and 1e-3 <= value <= 100):
+                raise RenalError(f"{name} must be a number from 0.001 to 100, and is {value!r}")
 
     def mm(self, modality: str | None) -> float | None:
         if modality == "SM":
@@ -59,7 +58,13 @@ def identified(scan: Volume, model: Model | None = None, scale: Scale = NO_SCALE
         if model.modality in FLAT and not scan.modality and not _could_be(scan, model.modality):
             looks = _LOOKS[guess_modality(scan)]
             raise ModalityError(f"{model.name} takes {_LOOKS[model.modality]}, and this is {looks}")
-    return scaled(replace(scan, modality=model.modality if model else guess_modality(scan)), scale)
+    return scaled(taken_as(scan, model.modality if model else guess_modality(scan)), scale)
+
+
+def taken_as(scan: Volume, modality: str) -> Volume:
+    """Tools that save a picture as a volume give it pixels of 1 mm when they know no better."""
+    invented = modality in FLAT and not scan.modality and (scan.spacing_mm[:2] == 1).all()
+    return replace(scan, modality=modality, calibrated=scan.calibrated and not invented)
 
 
 def likely_modality(scan: Volume, preferred: Model | None = None) -> str:

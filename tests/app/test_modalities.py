@@ -60,6 +60,12 @@ def test_a_model_refuses_another_modality(name, model):
         renal.segment(case(name)[0], model=model, um_per_px=1)
 
 
+def test_a_picture_saved_as_a_volume_with_unit_pixels_has_no_millimetres():
+    saved = renal.Volume(case("frame")[0].array, np.eye(4))
+    assert renal.segment(saved).measurements["mm_per_px"] is None
+    assert renal.segment(saved, mm_per_px=1).measurements["mm_per_px"] == [1, 1]
+
+
 def test_a_tile_of_unknown_scale_is_refused():
     with pytest.raises(renal.RenalError, match=r"um.per.px"):
         renal.segment(case("tile")[0], mm_per_px=0.3)

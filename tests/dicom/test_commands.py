@@ -47,7 +47,7 @@ def test_the_demo_serves_from_a_private_orthanc_and_cleans_up(tmp_path):
         try:
             assert any(f"Open http://127.0.0.1:{port}" in line for line in demo.stdout)
             info = f"http://127.0.0.1:{port}/datastore/"
-            wait_for(lambda: httpx.get(info, trust_env=False, timeout=60).json()["total"] == 5)
+            wait_for(lambda: httpx.get(info, trust_env=False, timeout=60).json()["total"] == 9)
             (settings,) = (json.loads(x.read_text()) for x in tmp_path.rglob("orthanc.json"))
         finally:
             demo.terminate()

@@ -114,6 +114,16 @@ def test_pictures_and_clips_can_be_added_fetched_and_labelled(http, studies, tmp
     assert finals >= {"still.png", "exam.png", "clip.nii.gz"}
 
 
+def test_a_scale_in_a_pictures_info_is_checked_and_renews_its_draft(http):
+    def set_scale(value):
+        info = {"info": json.dumps({"mm_per_px": value})}
+        return http.put("/datastore/image/info?image=frame", data=info).status_code
+
+    assert [set_scale(value) for value in ("wide", 0, 0.4)] == [400, 400, 200]
+    assert http.post("/infer/auto?image=frame&output=json").json()["mm_per_px"] == [0.4, 0.4]
+    assert set_scale(None) == 200
+
+
 def test_names_decide_an_mr_labels_values(http, tmp_path):
     truth = case("mr")[1]
     voxels = np.array([0, 3, 2, 1], np.uint8)[truth.array].tobytes("F")

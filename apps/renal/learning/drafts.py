@@ -87,8 +87,8 @@ class Drafts:
         return self._store.workspace.path / "thumbnails" / f"{name}.jpg"
 
     def _state(self, scan: Scan) -> str:
-        """Changes when the voxels, or the size that the settings give them, may have."""
-        mm = self._store.scale.mm(self._store.modality(scan))
+        """Changes when the voxels, or the size that they are given, may have."""
+        mm = self._store.scale_of(scan).mm(self._store.modality(scan))
         return f"{scan.fingerprint} at {mm}" if mm else scan.fingerprint
 
     def _score_slide(self, scan: Scan, segmenter: Segmenter) -> None:

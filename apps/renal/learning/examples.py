@@ -49,10 +49,10 @@ def judged_classes(model: Model, labelled: frozenset[int]) -> dict[str, list[int
     classes = {name: [value] for name, value in model.labels.items() if value in labelled}
     if model.modality == "MR" and labelled & _KIDNEYS:
         others = {name: values for name, values in classes.items() if values[0] not in _KIDNEYS}
-        return {"kidneys": sorted(_KIDNEYS)} | others
+        return {"kidneys": sorted(map(int, _KIDNEYS))} | others
     if model.modality == "US":
         classes.pop(Us.parenchyma.name, None)
-        return {"kidney": list(Us)} | classes
+        return {"kidney": list(model.labels.values())} | classes
     return classes
 
 

@@ -12,6 +12,7 @@ import re
 import threading
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from typing import Any
 from cachetools import TTLCache
 from filelock import FileLock
 
-from renal.scans import Scale, likely_modality, scaled
+from renal.scans import Scale, likely_modality, scaled, taken_as
 from renal.settings import Settings
 from renal.store.backends import open_backend
 from renal.store.catalog import Catalog
@@ -53,8 +54,9 @@ from renal_core.volume import Volume
 
 _ID = re.compile(r"[^\s./\\\x00-\x1f][^/\\\x00-\x1f]*")
 _MAX_ID_BYTES = 150
-#: Fields of a scan's info that Slicer relies on, so that no client may set them.
-_OWN_FIELDS = ("id", "name", "path", "strategy", "ts", WHOLE_SLIDE)
+_UNREADABLE = "unreadable"
+#: Fields of a scan's info that we or Slicer rely on, so that no client may set them.
+_OWN_FIELDS = ("id", "name", "path", "strategy", "ts", WHOLE_SLIDE, _UNREADABLE)
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 #: Scans being worked on stay in memory, so that clicks and saves need not read them again.
@@ -97,6 +99,10 @@ class Datastore:
         )
         self._open_lock = threading.Lock()
         self._last: tuple[tuple[str, str], Volume] | None = None
+        workspace.rows(
+            f"UPDATE scans SET modality = NULL, info = json_remove(info, '$.{_UNREADABLE}')"
+            f" WHERE json_extract(info, '$.{_UNREADABLE}')"
+        )
 
     def sync(self) -> None:
         """Take in what is new in the folder or archive, and send what is pending."""
@@ -155,7 +161,8 @@ class Datastore:
         if self.is_slide(scan):
             self._patch_info(scan, {WHOLE_SLIDE: True})
             return self._note(scan, "SM")
-        return self.read_scan(scan, keep=False).modality or "CT"
+        found = self.read_scan(scan, keep=False).modality or "CT"
+        return self._known(scan) or self._note(scan, found)
 
     def modalities(self) -> dict[str | None, int]:
         """How many scans each has, the commonest first. None counts those not yet read."""
@@ -169,8 +176,9 @@ class Datastore:
             try:
                 self.modality(scan)
             except (RenalError, OSError):
-                # It is filed by its suffix, so that a model lists it with the cause.
+                # Until the next start it goes by its suffix, so a model lists it with the cause.
                 self._note(scan, "CT" if split_name(scan.name)[1] else "US")
+                self._patch_info(scan, {_UNREADABLE: True})
             return True
         return False
 
@@ -200,16 +208,23 @@ class Datastore:
             modality = self._known(scan) or self._note(
                 scan, likely_modality(image, self._preferred)
             )
-            image = scaled(replace(image, modality=modality), self.scale)
+            image = taken_as(image, modality)
             # What was read to find its modality is usually wanted again at once.
             self._last = (key, image) if not scan.modality else None
         if keep and image.array.nbytes <= _OPEN_SCANS_BYTES:
             with self._open_lock:
                 self._open[key] = image
-        return image
+        return scaled(image, self.scale_of(scan))
+
+    def scale_of(self, scan: Scan) -> Scale:
+        """For a picture that states none: that in its info, or else the settings'."""
+        with suppress(RenalError):
+            return replace(self.scale, **_scale_in(scan.info))
+        return self.scale
 
     def add_scan(self, scan_id: str, file: Path, info: dict[str, Any]) -> Scan:
         _check_id(scan_id)
+        _scale_in(info)
         _check_readable(file)
         with self._polling:
             self._poll()
@@ -252,7 +267,10 @@ class Datastore:
             self._poll()
 
     def update_scan_info(self, scan: Scan, info: dict[str, Any]) -> None:
+        _scale_in(info)
         self._patch_info(scan, {k: v for k, v in info.items() if k not in _OWN_FIELDS})
+        if info.keys() & vars(self.scale).keys():
+            self.workspace.rows("DELETE FROM scores WHERE scan = ?", scan.id)
 
     def labels(self, scan: Scan | None = None, *, tag: str | None = None) -> list[Label]:
         """The current label of each scan and tag."""
@@ -468,6 +486,13 @@ class Datastore:
 def _check_id(scan_id: str) -> None:
     if not _ID.fullmatch(scan_id) or len(scan_id.encode()) > _MAX_ID_BYTES:
         raise RenalError(f"{scan_id!r} cannot be an id: use up to 150 bytes, and no slashes")
+
+
+def _scale_in(info: dict[str, Any]) -> dict[str, float]:
+    """The fields of a ``Scale`` that a scan's info sets. ``RenalError`` if one is not valid."""
+    fields = {name: info[name] for name in vars(Scale()) if info.get(name) is not None}
+    Scale(**fields)
+    return fields
 
 
 def _check_readable(file: Path) -> None:

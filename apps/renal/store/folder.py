@@ -174,7 +174,7 @@ class Folder:
         path = self._path_of(reference)
         scan, tag, time = _split(path.name)[0], path.parent.name, path.stat().st_mtime
         if note := _own_note(path):
-            info = {name: note[name] for name in ("label_info", "labelled") if name in note}
+            info = {name: x for name, x in note.items() if name in ("label_info", "labelled")}
             made = note["author"], note["time"], info, reference, note["model_version"]
             return Label(scan, tag, *made)
         info = self._stock_info(scan, _LABELS, tag)

@@ -57,7 +57,7 @@ class DicomSubfolders:
     def _examine(self, name: str) -> Facts:
         path = self._path / name
         # Taken first, so that a file that comes while the headers are read is seen next time.
-        watched = [path, *(parent for parent, _, _ in os.walk(path))]
+        watched = [str(path), *(parent for parent, _, _ in os.walk(path))]
         stamps = {os.path.relpath(each, self._path): _stamp(each) for each in watched}
         sources = [source for source in find_sources(path)[0] if source.header]
         if files := [file for source in sources for file in source.files]:

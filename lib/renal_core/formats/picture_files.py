@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from renal_core.errors import GeometryError, LabelError, RenalError, TooLargeError, UnreadableError
 from renal_core.labels import SCHEMES
@@ -87,7 +87,7 @@ def _opened(path: Path) -> Iterator[Any]:
             yield image
     except Image.DecompressionBombError as error:
         raise TooLargeError(_TOO_LARGE) from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise UnreadableError("it is not a readable PNG, JPEG or TIFF picture") from error
     except (RenalError, MemoryError):
         raise

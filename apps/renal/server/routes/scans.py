@@ -110,5 +110,7 @@ def scan_info(store: Datastore, scan: Scan) -> dict[str, Any]:
     info = scan.info | {"modality": scan.modality}
     if split_name(scan.name)[1] or store.is_slide(scan):
         return info
-    plain = scan.name.lower().endswith((".png", ".jpg", ".jpeg")) and store.scale == NO_SCALE
+    plain = (
+        scan.name.lower().endswith((".png", ".jpg", ".jpeg")) and store.scale_of(scan) == NO_SCALE
+    )
     return info | {"name": scan.id + (".png" if plain else ".nii.gz")}
