@@ -5,9 +5,8 @@ import time
 
 import numpy as np
 
+from renal.measuring import measure_label
 from renal.reports.case import case_report
-from renal_core.measurements.ct import measure_ct
-from renal_core.measurements.mr import measure_mr
 from renal_core.phantom import Phantom
 from renal_core.volume import Volume
 
@@ -39,26 +38,25 @@ def timed(action, repeats=3):
     return np.min(times, axis=0)
 
 
+def show(title, label, scan):
+    steps = {
+        "measure": lambda: measure_label(label, scan),
+        "measure and report": lambda: case_report(
+            "phantom", label, scan, measure_label(label, scan), facts={}
+        ),
+    }
+    for name, step in steps.items():
+        print("{:14} {:20} {:8.2f} {:6.2f}".format(title, name, *timed(step)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slices", type=int, nargs="+", default=[300, 600])
     print(f"{'label':14} {'step':20} {'seconds':>8} {'CPU':>6}")
     for slices in parser.parse_args().slices:
         scan, label = full_size(slices, tumors=(("left", 40),), cysts=(("right", 20),))
-        steps = {
-            "measure": lambda: measure_ct(label, scan),  # noqa: B023
-            "measure and report": lambda: case_report(
-                "phantom", label, scan, measure_ct(label, scan), facts={}
-            ),
-        }
-        for name, step in steps.items():
-            print("512×512×{:<6} {:20} {:8.2f} {:6.2f}".format(slices, name, *timed(step)))
-    mr = polycystic()
-    for name, step in (
-        ("measure", lambda: measure_mr(mr)),
-        ("measure and report", lambda: case_report("phantom", mr, None, measure_mr(mr), facts={})),
-    ):
-        print("{:14} {:20} {:8.2f} {:6.2f}".format("MR, 2 × 5 L", name, *timed(step)))
+        show(f"512×512×{slices}", label, scan)
+    show("MR, 2 × 5 L", polycystic(), None)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,10 @@ from renal_core.models import CT_KIDNEY_TUMOR, MODELS, MR_KIDNEY_LIVER, model_na
 from renal_core.volume import Volume
 from renal_infers.modality import guess_modality
 
+#: The volume suffixes of files that name their own values: a SEG and Slicer's segmentation.
+_NAMED = ("", ".seg.nrrd")
+_SAY = f"pass --model {CT_KIDNEY_TUMOR.name} or --model {MR_KIDNEY_LIVER.name}"
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
@@ -56,17 +60,17 @@ def read_case(
     with naming(image if isinstance(image, Path) else "the scan"):
         scan, person = _scan_and_person(image)
     noted, possible = _noted(path), _modalities_of(coding)
-    clues = (
-        MODELS[noted["model"]].modality if noted.get("model") in MODELS else None,
-        scan and _looks_like(scan),
-        otherwise,
-    )
-    modality = next((clue for clue in clues if clue in possible), None)
-    modality = model_named(model).modality if model else modality or _by_scale(scale)
+    maker = model_named(model) if model else MODELS.get(noted.get("model", ""))
+    said = maker.modality if maker and (model or maker.modality in possible) else None
+    clues = scan and _looks_like(scan), otherwise, _by_scale(scale)
+    modality = said or next((clue for clue in clues if clue in possible), None)
     with naming(path):
         label, is_open = read_label(path, coding, scan=scan, modality=modality), False
-        if modality is None and label.modality == "CT" and possible == CODED_MODALITIES["renal"]:
-            label, is_open = _ct_or_mr(label, path, coding)
+        if possible == CODED_MODALITIES["renal"] and split_name(path.name)[1] not in _NAMED:
+            if modality is None and label.modality == "CT":
+                label, is_open = _ct_or_mr(label, path, coding)
+            elif scan and not said:
+                _check_third_value(label, path)
         label = scaled(label, scale)
     scan = scan and replace(scan, modality=scan.modality or label.modality)
     person |= person_in(noted)
@@ -113,8 +117,6 @@ def _by_scale(scale: Scale) -> str | None:
 
 def _ct_or_mr(label: Volume, path: Path, coding: str | None) -> tuple[Volume, bool]:
     """For a label that was read as CT for want of a word. The two share all values but 3 and 4."""
-    if split_name(path.name)[1] in ("", ".seg.nrrd"):
-        return label, False
     values = present_values(label.array)
     if Ct.cyst in values:
         if not coding and first_value_is_liver(label):
@@ -131,10 +133,20 @@ def _ct_or_mr(label: Volume, path: Path, coding: str | None) -> tuple[Volume, bo
     modality = read_volume(path).modality or _scan_in_study_folder(path) or (third and "MR")
     if modality not in ("CT", "MR"):
         raise LabelError(
-            "its value 3 could be a tumour or the liver; give its scan with --image, or pass "
-            f"--model {CT_KIDNEY_TUMOR.name} or --model {MR_KIDNEY_LIVER.name}"
+            f"its value 3 could be a tumour or the liver; give its scan with --image, or {_SAY}"
         )
     return replace(label, modality=modality), False
+
+
+def _check_third_value(label: Volume, path: Path) -> None:
+    """A rescaled CT can look like MR, and people draw livers on CT."""
+    foreign = {"CT": "liver", "MR": "tumor"}.get(label.modality or "")
+    is_foreign = (
+        foreign and Ct.tumor in present_values(label.array) and third_value_of(label) == foreign
+    )
+    if is_foreign and not read_volume(path).modality:
+        part = "the liver" if foreign == "liver" else "a tumour"
+        raise LabelError(f"the scan is like {label.modality}, but value 3 is like {part}; {_SAY}")
 
 
 def _scan_in_study_folder(path: Path) -> str | None:

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 ABSENT = "–"
 
 _KIDNEY_ROWS = {
-    "Parenchyma, mL": "{volume_ml:.1f}",
+    "Parenchyma, mL": "{volume_ml:ml}",
     "Length, mm": "{length_mm:.1f}",
     "Width, mm": "{width_mm:.1f}",
     "Thickness, mm": "{thickness_mm:.1f}",
-    "Ellipsoid formula, mL": "{ellipsoid_volume_ml:.1f}",
+    "Ellipsoid formula, mL": "{ellipsoid_volume_ml:ml}",
     "Tumour, mL": "{tumor_volume_ml:.1f}",
     "Cysts, mL": "{cyst_volume_ml:.1f}",
     "Tumour / parenchyma": "{tumor_to_kidney_ratio:.3f}",
@@ -166,7 +166,7 @@ def volume_rows(measurements: dict[str, Any]) -> Rows:
     for name, part in volumes_of(measurements).items():
         low, high = ranges.get(name) or (None, None)
         values = (part or {}) | {"low": low, "high": high, "by_height": by_height.get(name)}
-        rows.append((_VOLUME_TITLES[name] + " (cut off)" * values.get("truncated", 0), values))
+        rows.append((_VOLUME_TITLES[name] + " (cut off)" * bool(values.get("truncated")), values))
     return by_column("", _VOLUME_COLUMNS, rows)
 
 

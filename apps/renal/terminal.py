@@ -83,7 +83,8 @@ def _print_mr(measurements: dict[str, Any]) -> None:
 def _print_ct(measurements: dict[str, Any]) -> None:
     if any(measurements["kidneys"].values()):
         print_rows(tables.kidney_rows(measurements))
-        out.print(f"Kidneys with their lesions: {measurements['total_kidney_volume_ml']:.1f} mL\n")
+        total = tables.cell("{total_kidney_volume_ml:ml}", measurements)
+        out.print(f"Kidneys with their lesions: {total} mL\n")
     if lesions := measurements["lesions"]:
         print_rows(tables.lesion_rows(lesions[:_LESIONS_SHOWN]))
         if len(lesions) > _LESIONS_SHOWN:

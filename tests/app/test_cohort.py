@@ -16,6 +16,7 @@ from renal.cohort.work import Outcome
 from renal_core.formats.ct_series import ct_series
 from renal_core.formats.volumes import write_volume
 from renal_core.labels import Ct
+from renal_core.mr_phantom import mr_phantom
 from tests.support import ray_cluster
 from tests.support.cohort import finished, small_scan
 from tests.support.command import run_renal
@@ -170,7 +171,7 @@ def test_a_whole_archive_with_its_later_phases(tmp_path, capsys):
         first = upload_scan(orthanc, small_scan(1), "007", SeriesInstanceUID="1.2.3")[0]
         same = {name: first.get(name) for name in ("SeriesInstanceUID", "StudyInstanceUID")}
         upload_scan(orthanc, small_scan(2), "007", AcquisitionNumber=2, **same)
-        upload_scan(orthanc, small_scan(3), "008", SeriesInstanceUID="1.2.4", Modality="MR")
+        upload_scan(orthanc, mr_phantom()[0], "008", SeriesInstanceUID="1.2.4", PatientAge="040Y")
         arguments = (
             orthanc.dicomweb_url,
             "-o",
@@ -179,7 +180,10 @@ def test_a_whole_archive_with_its_later_phases(tmp_path, capsys):
             tmp_path / "w",
         )
         status, _, error = run_renal(capsys, "cohort", *arguments)
-    assert status == 0, error
+        assert status == 0, error
+        mr = rows_of(tmp_path / "cohort.csv")["1.2.4"]
+        assert (mr["made_by"], mr["age_years"]) == ("mr_kidney_liver", "40.0")
+        assert run_renal(capsys, "cohort", *arguments, "--model", "ct_kidney_tumor")[0] == 0
     rows = rows_of(tmp_path / "cohort.csv")
     assert {name: (row["patient"], row["status"]) for name, row in rows.items()} == {
         "1.2.3": ("007", "ok"), "1.2.3_2": ("007", "ok"), "1.2.4": ("008", "skipped"),

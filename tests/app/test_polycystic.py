@@ -100,6 +100,9 @@ def test_an_unclear_third_value_is_refused_until_something_says(tmp_path, capsys
     scan = written(tmp_path / "study" / "x.nii.gz", unclear().with_array(noise))
     assert as_json(capsys, "measure", path)["liver"]
     assert as_json(capsys, "measure", path, "--image", scan)["liver"]
+    tumor = paint(kidneys_and_liver(liver=0), 3, np.array([110, 0, 0]), 25)
+    error = run_renal(capsys, "measure", written(tmp_path / "t.nii", tumor), "--image", scan)[2]
+    assert "the scan is like MR, but value 3 is like a tumour" in error
     scan.unlink()
     path.with_name("x.json").write_text('{"model": "mr_kidney_liver", "model_version": "1"}')
     assert as_json(capsys, "measure", path)["liver"]

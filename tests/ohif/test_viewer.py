@@ -365,6 +365,7 @@ def test_a_coronal_mr_series_gets_its_own_model_and_labels(viewer):
     viewer.open(series)
     structures = viewer.page.locator("#renal-controls label:has([name=segment])")
     expect(structures).to_have_text(["Right kidney", "Left kidney", "Liver"])
+    expect(viewer.page.locator("[name=tool]")).to_have_count(2)
     coronal = viewer.page.locator("[data-viewport-uid=coronal]").bounding_box()
     assert coronal["width"] > viewer.axial.bounding_box()["width"]
     viewer.keep_screenshot("mr_draft")

@@ -13,6 +13,7 @@ from renal_core.measurements import DEFAULT_MARGIN_MM
 
 if TYPE_CHECKING:
     from renal.label_input import Case
+    from renal.visits import Visit
 
 
 def report(
@@ -58,7 +59,8 @@ def report(
     entries, person = entries_of(visits, patients, date_order), typed_person(age, height)
     reading: dict[str, Any] = {"model": model, "coding": labels, "image": image}
     if len(visits) == 1:
-        history, case = [], read_volume_case(visits[0], **reading)
+        history: list[Visit] = []
+        case = read_volume_case(visits[0], **reading)
         figures = measure_case(case, person | entries[0].person, margin_mm)
     else:
         history, case = read_visits(

@@ -79,7 +79,7 @@ def _compared(
     predicted: LabelSet, reference: LabelSet, names: Iterable[str], given: str | None, lesions: bool
 ) -> tuple[str, list[Case], list[dict[str, str]]]:
     """The cases' one modality, their scores, and the failures."""
-    cases, failed, kinds, still_open = {}, [], {}, []
+    cases, failed, kinds, still_open = {}, [], dict[str, str](), []
     for name in names:
         try:
             ours, theirs, is_open = _labels(predicted, reference, name, given)

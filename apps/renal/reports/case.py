@@ -84,7 +84,7 @@ def _planes(anatomy: Anatomy, scan: Volume | None) -> dict[str, list[Picture]]:
 
 
 def _extent_mm(grid: Volume) -> float:
-    return float((grid.shape * grid.spacing_mm).max())
+    return float((grid.spacing_mm * grid.shape).max())
 
 
 def _overview(anatomy: Anatomy) -> list[Picture]:

@@ -149,7 +149,7 @@ def mr_anatomy_of(label: Volume) -> Anatomy:
         if (mask := _only(near, value))
     }
     liver = _only(near, Mr.liver)
-    return Anatomy(near, kidneys, [], liver and Liver(liver, _at_edge(whole, liver)))
+    return Anatomy(near, kidneys, [], Liver(liver, _at_edge(whole, liver)) if liver else None)
 
 
 def volume_ml_of(mask: Volume) -> float:

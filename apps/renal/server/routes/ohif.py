@@ -114,6 +114,7 @@ def _describe(site: Site, scan: Scan, archive: Archive) -> dict[str, Any]:
         "series": scan.info["SeriesInstanceUID"],
         "instances": sorted({part.sop_instance for part in origin.slices}),
         "model": model.name,
+        "clicks": model.segmenter.architecture.hints,
         "window": _window(site.store.read_scan(scan) if model.modality == "MR" else None),
         "plane": _PLANES[np.abs(normal).argmax()] if model.modality == "MR" else "axial",
         "segments": [
