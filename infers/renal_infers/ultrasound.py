@@ -1,0 +1,110 @@
+"""Ultrasound: one kidney at most in each frame, whatever its scale."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from renal_core.labels import Us
+from renal_core.measurements.ultrasound import measure_ultrasound
+from renal_core.pictures import frames_of
+from renal_core.volume import Array, Volume
+from renal_infers.modality import check_modality
+from renal_infers.segmenter import Crop, Segmentation, Segmenter
+from renal_infers.ultrasound_view import View, grey, planes
+
+#: A kidney has at least this many cells, and somewhere at least this probability.
+_MIN_CELLS, _MIN_PEAK = 20, 0.6
+
+#: The threshold that gives the best expected Dice is half of that Dice.
+_EDGE = 0.42
+_AROUND = np.ones((3, 3), np.uint8)
+
+
+class ClipSegmentation(Segmentation):
+    """It has one crop for each frame, with or without a kidney."""
+
+    def view(self, volume: Volume) -> Volume:
+        """(frames, rows, columns), whatever directions a file gives them."""
+        return replace(volume, array=volume.array.T, affine=volume.affine[:, [2, 1, 0, 3]])
+
+
+class UsSegmenter(Segmenter):
+    def __call__(self, scan: Volume) -> Segmentation:
+        check_modality(scan, self.model)
+        label = scan.with_array(np.zeros(scan.shape, np.uint8, order="F"))
+        result = ClipSegmentation(scan, label, [])
+        labels = result.view(label)
+        for index in range(scan.shape[2]):
+            frame = grey(frames_of(scan.crop(np.s_[:, :, index : index + 1]))[0])
+            view, fitted, probability, kept = self._draw(frame, labels.array[index])
+            lattice = view.lattice(index)
+            image = cv2.resize(fitted, lattice.shape[:0:-1], interpolation=cv2.INTER_AREA)
+            result.crops.append(
+                Crop(
+                    (slice(index, index + 1), *view.box),
+                    lattice,
+                    Volume(image[None].astype(np.float32), lattice.affine(labels)),
+                    probability[:, None],
+                    kept[:, None] > _EDGE,
+                )
+            )
+        return result
+
+    def outline(self, frame: Array) -> tuple[Array, float]:
+        """The label of one grey uint8 frame, and the confidence in it: 0 if there is no kidney."""
+        label = np.zeros(frame.shape, np.uint8)
+        _, _, probability, kept = self._draw(frame, label)
+        return label, _confidence(probability[0], kept[0] > _EDGE)
+
+    def measure(self, segmentation: Segmentation) -> dict[str, Any]:
+        confidences = [_confidence(c.probability[0], c.drawn[0]) for c in segmentation.crops]
+        return measure_ultrasound(segmentation.label, segmentation.scan, confidences)
+
+    def _draw(self, frame: Array, label: Array) -> tuple[View, Array, Array, Array]:
+        """Fills an empty label. Gives the view, the fitted frame, and the probabilities of each
+        region before and after the anatomical rules."""
+        view = View.of(frame)
+        fitted = view.fit(frame)
+        both = np.stack([planes(fitted), planes(fitted[:, ::-1])])
+        straight, mirrored = self.predict(self.model.segmenter, both).swapaxes(0, 1)
+        probability = (straight + mirrored[..., ::-1]) / 2
+        kept = _one_kidney(probability)
+        if kept.any():
+            _paint(label, view, kept)
+        return view, fitted, probability, kept
+
+
+def _one_kidney(probability: Array) -> Array:
+    """Each region's probability given that the likeliest spot is kidney, and 0 away from it."""
+    smooth = np.stack([cv2.GaussianBlur(region, (3, 3), 0) for region in probability])
+    _, peak, _, (column, row) = cv2.minMaxLoc(smooth[0])
+    if peak < _MIN_PEAK:
+        return np.zeros_like(smooth)
+    smooth /= peak
+    _, pieces = cv2.connectedComponents((smooth[0] > _EDGE).astype(np.uint8), connectivity=4)
+    piece = (pieces == pieces[row, column]).astype(np.uint8)
+    if piece.sum() < _MIN_CELLS:
+        return np.zeros_like(smooth)
+    # The cells around the piece place its edge between cells.
+    return np.asarray(np.minimum(smooth, smooth[0]) * cv2.dilate(piece, _AROUND))
+
+
+def _paint(label: Array, view: View, kept: Array) -> None:
+    """The capsule is made convex, as sonographers draw it."""
+    kidney, centre = (view.restore(region) > _EDGE for region in kept)
+    outlines, _ = cv2.findContours(
+        kidney.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    if outlines:
+        hull = cv2.convexHull(max(outlines, key=cv2.contourArea))
+        inside = cv2.fillConvexPoly(np.zeros(kidney.shape, np.uint8), hull, [Us.parenchyma])
+        label[view.box] = inside + (inside & centre)
+
+
+def _confidence(probability: Array, drawn: Array) -> float:
+    """The Dice that the network's own probabilities expect of what was drawn."""
+    return float(2 * probability[drawn].sum() / (probability.sum() + drawn.sum() + 1e-6))
