@@ -28,8 +28,9 @@ _SUSPECTED = 0.2
 _LEAST_ML = 12.0
 _SURE = 0.75
 
-#: Beside an organ's largest piece, another is kept if it is this share of it.
-_FURTHER_SHARE = 0.25
+#: Of an organ's pieces, those are kept that are nearly as sure as the surest, and of a size
+#: with the largest.
+_LESS_SURE, _FURTHER_SHARE = 0.08, 0.25
 
 #: An observer's dissent counts for an organ's range up to this many voxels from it.
 _FARTHEST_VOTE = 4
@@ -120,11 +121,10 @@ def _organs(probability: Array, grid: Volume, midline_mm: float, least_ml: float
 
 
 def _kept(mask: Volume, belief: Array, least_ml: float, least_share: float) -> Array:
-    sure = [
-        piece
-        for piece in pieces(mask)
-        if piece.volume_ml >= least_ml and belief[piece.box][piece.mask.array].mean() >= _SURE
-    ]
+    large = [piece for piece in pieces(mask) if piece.volume_ml >= least_ml]
+    beliefs = [belief[piece.box][piece.mask.array].mean() for piece in large]
+    needed = max(_SURE, max(beliefs, default=0) - _LESS_SURE if least_share else 0)
+    sure = [piece for piece, mean in zip(large, beliefs, strict=True) if mean >= needed]
     kept = np.zeros(mask.shape, bool)
     for piece in sure:
         if piece.voxels >= least_share * sure[0].voxels:

@@ -12,7 +12,10 @@ from renal_core.volume import Array, Volume, bounding_box
 _MINOR_SHARE = 0.1
 
 #: With this share of it across the midline, a piece may be two kidneys.
-_ACROSS_SHARE = 0.04
+_ACROSS_SHARE = 0.02
+
+#: A core smaller than this share of the other is a bulging cyst.
+_CORE_SHARE = 0.01
 
 #: Two kidneys with no neck between them must each be this share of the whole.
 _HALF_SHARE = 0.3
@@ -76,10 +79,10 @@ def _parted_at_neck(piece: Piece, midline_mm: float) -> Array | None:
 
     mask = piece.mask
     depth = distance_transform_edt(np.pad(mask.array, 1), mask.spacing_mm)[1:-1, 1:-1, 1:-1]
-    for share in (0.15, 0.3, 0.45, 0.6, 0.75):
+    for share in np.arange(0.1, 0.8, 0.06):
         cores = pieces(mask.with_array(depth > share * depth.max()))[:2]
         sides = [core.points_mm[:, 0].mean() > midline_mm for core in cores]
-        if len(set(sides)) == 2 and cores[1].voxels >= _ACROSS_SHARE * cores[0].voxels:
+        if len(set(sides)) == 2 and cores[1].voxels >= _CORE_SHARE * cores[0].voxels:
             seeds = np.zeros(mask.shape, np.uint8)
             for core, right in zip(cores, sides, strict=True):
                 seeds[core.box][core.mask.array] = 1 + right

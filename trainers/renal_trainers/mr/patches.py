@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from renal_core.labels import Mr
 from renal_core.models import Model, Stage
+from renal_core.volume import Array
 from renal_trainers.cases import CENTRES, Case
 from renal_trainers.sampling import Patches, Pool, blur, each, offsets_mm, random_poses
 
@@ -39,11 +40,10 @@ class MrPatches:
         self.centres = np.stack([self._centres(case) for case in cases])
         observers = stage.architecture.observers
         folds = np.arange(len(cases))[:, None] % observers
-        shown = (folds != np.arange(observers)) | (len(cases) < observers)
-        labelled = [
-            [c.labelled is None or bool(c.labelled & r) for r in stage.regions] for c in cases
-        ]
-        self.taught = (shown[:, :, None] & np.array(labelled)[:, None]).reshape(len(cases), -1)
+        self.shown = (folds != np.arange(observers)) | (len(cases) < observers)
+        self.labelled = np.array(
+            [[c.labelled is None or bool(c.labelled & r) for r in stage.regions] for c in cases]
+        )
 
     def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches:
         rng, pool = self.rng, self.pool
@@ -66,11 +66,17 @@ class MrPatches:
         warped = pool.warped(offsets, rng.uniform(0, 6, count) * (rng.random(count) < 0.7))
         warped[..., 0] = offsets[..., 0]
         patches = pool.cut(cases, centres, poses, warped, whole_slices=True)
-        observers = self.stage.architecture.observers
-        known = patches.known.tile(observers) * pool.tensor(self.taught[cases])[:, None, None, None]
-        return Patches(self._relit(patches.image), patches.target.tile(observers), known)
+        # An organ that was not outlined is still known not to lie within one that was.
+        labelled = pool.tensor(self.labelled[cases])[:, None, None, None]
+        known = patches.known * labelled.maximum(patches.target.sum(-1, keepdim=True))
+        shown = pool.tensor(self.shown[cases]).T
+        return Patches(
+            self._relit(patches.image),
+            torch.cat([patches.target] * len(shown), -1),
+            torch.cat([known * each(fold)[..., None] for fold in shown], -1),
+        )
 
-    def _centres(self, case: Case) -> np.ndarray:
+    def _centres(self, case: Case) -> Array:
         body = case.centres(case.image >= case.image.mean(), self.rng)
         kidney = case.centres((case.label > 0) & (case.label <= Mr.kidney_left), self.rng)
         liver = case.centres(case.label == Mr.liver, self.rng)
@@ -90,7 +96,10 @@ class MrPatches:
         knots = torch.randn(count, 1, 3, 3, device=self.device) * uniform(0, 0.2, chance=0.7)
         field = functional.interpolate(knots, image.shape[2:], mode="bicubic", align_corners=True)
         light = (
-            field + uniform(-0.15, 0.15) + uniform(0, 0.03) * torch.randn_like(image[..., :1, :1])
+            field
+            + uniform(-0.12, 0.15)
+            - uniform(0, 0.3, chance=0.25)
+            + uniform(0, 0.03) * torch.randn_like(image[..., :1, :1])
         )
         image = (
             (image.clamp(min=1e-3) / 0.85) ** uniform(-0.35, 0.35, 0.7).exp() * 0.85 * light.exp()

@@ -13,7 +13,7 @@ from renal_core.labels import Mr
 from renal_core.volume import Array, Volume
 from renal_trainers.mr.anatomy import Anatomy
 from renal_trainers.mr.contrast import smooth_noise, t2_signal
-from renal_trainers.mr.cysts import paint_cysts
+from renal_trainers.mr.cysts import paint_cysts, paint_fluid
 
 #: Thin slices that are averaged into one thick one. The label is the middle one's.
 _SUBSLICES = 3
@@ -71,6 +71,8 @@ def simulate(
             crowding = np.log(growth.factor) * rng.uniform(0.2, 0.9) + rng.uniform(0.05, 0.3)
             image[label == organ] *= rng.uniform(0.55, 1)
         paint_cysts(image, label, organ, spacing_mm, crowding, rng)
+    if rng.random() < (0.25 if kidney_ml else 0.75):
+        paint_fluid(image, label, spacing_mm, 0 if coronal else 1, rng)
     affine = anatomy.image.affine @ np.diag([*1 / anatomy.image.spacing_mm, 1]) @ affine
     middle = (slice(_SUBSLICES // 2, None, _SUBSLICES), slice(None), slice(None))
     truth = Volume(label, affine).crop(middle)
