@@ -9,7 +9,7 @@ import numpy as np
 import pydicom
 import pytest
 
-from renal_core.errors import GeometryError, LabelError, ModalityError, UnavailableError
+from renal_core.errors import GeometryError, LabelError, UnavailableError
 from renal_core.formats.ct_series import ct_series
 from tests.support.dicom import (
     compress,
@@ -73,8 +73,7 @@ def test_only_scans_are_cases_and_each_has_its_modality(opened, orthanc, gateway
     }  # fmt: skip
     assert store.read_scan(scans["mr"]).modality == "MR"
     assert np.array_equal(store.read_scan(scans["enhanced"]).array, THIN.array)
-    with pytest.raises(ModalityError, match="ultrasound"):
-        store.read_scan(scans["us"])
+    assert store.read_scan(scans["us"]).shape == (*THIN.shape[:2], 1)
 
 
 def test_the_whole_loop_on_a_plain_dicomweb_server(opened, orthanc, gateway):

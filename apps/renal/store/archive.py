@@ -128,11 +128,10 @@ class Archive:
 
     def _retrieve_picture(self, uid: str, phase: int, path: str, folder: Path) -> Source:
         """Each keeps its number for good, and once it has one, only its own file is fetched."""
-        known = [tuple(anchor) for anchor in self._anchors.get(uid).get("frames", ())]
-        if 1 < phase <= len(known):
+        if 1 < phase <= len(known := self._anchors_of(uid)):
             path += f"/instances/{quote(known[phase - 1][0], safe='')}"
         found, damaged = dicom_sources(self.web.retrieve(path, folder), folder)
-        by_part = {source.parts[0]: source for source in found}
+        by_part, known = {source.parts[0]: source for source in found}, self._anchors_of(uid)
         if new := [part for part in by_part if part not in known]:
             known += new
             self._anchors.update({uid: {"frames": known}})
@@ -141,10 +140,12 @@ class Archive:
             raise damaged[0] if damaged else UnreadableError("the series holds no such picture")
         return by_part[known[phase - 1]]
 
+    def _anchors_of(self, uid: str) -> list[tuple[str, int]]:
+        return [(instance, at) for instance, at in self._anchors.get(uid).get("frames", ())]
+
     def _in_lasting_order(self, uid: str, found: list[Source]) -> list[Source]:
         """A phase that arrives later must not take the id, and so the labels, of an earlier."""
-        anchors = self._anchors.get(uid).get("frames", ())
-        places = {tuple(anchor): at for at, anchor in enumerate(anchors)}
+        places = {anchor: at for at, anchor in enumerate(self._anchors_of(uid))}
         found.sort(key=lambda scan: min(places.get(key, len(places)) for key in scan.parts))
         keys = [scan.parts for scan in found]
         self._anchors.update({uid: {"frames": [own[0] for own in keys]}})
