@@ -71,6 +71,10 @@ class Slide:
         self._reader = reader
         #: Width and height of the finest level, and of its pixels.
         self.size, self.um_per_px = reader.dimensions, um_per_px
+        #: The corner of the scanned area, which QuPath counts from. Only some formats state one.
+        self.scanned_from = tuple(
+            int(reader.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy"
+        )
         width_mm, height_mm = self.grid_size(1000)
         if max(width_mm, height_mm) > MAX_SIDE_MM:
             raise TooLargeError(
