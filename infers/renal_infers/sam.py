@@ -65,7 +65,7 @@ class _Embedding:
 
 
 class Sam:
-    """Encoding a picture is slow, and done once; each prompt is then quick. Threads may share it."""
+    """A picture is encoded once, slowly; each prompt is then quick. Threads may share it."""
 
     def __init__(self, name: str, device: str) -> None:
         os.environ.update(_QUIET)
@@ -78,11 +78,11 @@ class Sam:
         self._device = resolve_device(device)
         try:
             self._processor = SamImageProcessor.from_pretrained(name)
-            model: Any
-            model, report = SamModel.from_pretrained(name, output_loading_info=True)
+            loaded: Any = SamModel.from_pretrained(name, output_loading_info=True)
         except (OSError, ValueError, RuntimeError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise UnavailableError(f"cannot load the SAM model {name}: {cause}") from error
+        model, report = loaded
         if report["missing_keys"]:
             raise UnavailableError(f"{name} does not hold the weights of a SAM model")
         self._model = model.to(self._device).eval().requires_grad_(False)
@@ -93,7 +93,7 @@ class Sam:
         """Encode a grey or RGB uint8 picture, unless that has been done."""
         if max(picture.shape[:2]) > MAX_SIDE:
             raise TooLargeError(f"prompts take pictures of up to {MAX_SIDE} pixels a side")
-        key = picture.shape, hashlib.sha256(np.ascontiguousarray(picture)).digest()
+        key = picture.shape, hashlib.sha256(picture.tobytes()).digest()
         if known := self._known(key):
             return known
         with self._encoding:

@@ -8,7 +8,11 @@ import pytest
 from monailabel.client import MONAILabelClient
 
 import renal
+from renal.live.packets import jpeg_of
+from renal_core.formats.ultrasound_frames import Frame
 from renal_core.formats.volumes import read_volume, write_volume
+from renal_core.us_phantom import us_phantom
+from tests.support.live import Live, header_of, next_packet
 from tests.support.server import serving, wait_for
 
 MODEL = "ct_kidney_tumor"
@@ -127,3 +131,11 @@ def test_a_path_is_not_an_image_id(server, studies):
 
 def test_no_temporary_file_is_left(server, studies):
     assert wait_for(lambda: not [p for p in (studies / ".renal/tmp").rglob("*") if p.is_file()], 5)
+
+
+def test_live_ultrasound_works_under_the_launcher_too(server):
+    live, frame = Live(server.url, server.http), us_phantom("coronal")[0]
+    assert "Live ultrasound" in server.http.get("/live/").text
+    with live.connect("main/watch") as viewer, live.pusher("main") as pusher:
+        pusher.send(jpeg_of(Frame(frame)))
+        assert header_of(next_packet(viewer))["kidney"]["view"] == "coronal"

@@ -19,6 +19,9 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
 
+#: Much quicker than an emulated GPU, for pages that mostly draw in 2D. WebGL still works.
+PLAIN_DRAWING = ["--disable-gpu-compositing", "--disable-accelerated-2d-canvas"]
+
 #: A page's own listeners can hide these from Playwright.
 REPORT_UNCAUGHT = """
 addEventListener("error", ({ error }) => error && console.error(`Uncaught ${error.stack}`));
@@ -42,11 +45,11 @@ def is_outside(url):
 
 
 @contextmanager
-def browsing(width=1100, height=700):
+def browsing(width=1100, height=700, flags=()):
     """A ``Browser`` with one page. Skips the test if Chromium is not installed."""
     program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program, args=FLAGS)
+        chromium = playwright.chromium.launch(executable_path=program, args=[*FLAGS, *flags])
         try:
             context = chromium.new_context(
                 viewport={"width": width, "height": height}, service_workers="block"

@@ -94,13 +94,16 @@ class Broadcast:
             logging.getLogger(__name__).exception("A live source failed")
             problem = f"an unexpected {type(error).__name__}; the server's log has the details"
         self.source.interrupt()
-        self.state = self.state | {"running": False, "problem": problem, "clip": self._rest()}
+        clip = self._clip()
+        self.state = self.state | {"running": False, "problem": problem, "clip": clip}
+        if self.reel and clip and clip["best_frame"] is not None:
+            self.packet = self.reel.packet(clip["best_frame"])
         self._changed()
 
     def _play(self) -> None:
         from renal.live.outlines import outlined
 
-        about = {"source": self.source.id, "subject": self.source.subject}
+        about = {"id": None, "source": self.source.id, "subject": self.source.subject}
         for at, frame in enumerate(self.source.frames):
             began = time.monotonic()
             if self._stop.is_set():
@@ -120,15 +123,12 @@ class Broadcast:
         self._due = (self._due if on_time else began) + self._frame_seconds
         self._stop.wait(self._due - time.monotonic())
 
-    def _rest(self) -> dict[str, Any] | None:
-        """Leave a clip on its best frame, and describe it."""
+    def _clip(self) -> dict[str, Any] | None:
         if not self.reel or not (sections := self.reel.sections):
             return None
-        if (best := best_frame(sections)) is not None:
-            self.packet = self.reel.packet(best)
         return {
             "frames": len(sections),
             "frame_seconds": self._frame_seconds,
-            "best_frame": best,
+            "best_frame": best_frame(sections),
             "best_frames": {view: best_frame(sections, view) for view in DIMENSIONS},
         }

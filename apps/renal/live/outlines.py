@@ -24,8 +24,9 @@ def outlined(
     """The picture and its outlines travel as one, so neither can be shown with another's."""
     label, confidence = segmenter.outline(frame.pixels)
     section = section_of(label, frame.mm_per_px, frame.pixels, confidence)
-    header = about | {
-        "id": frame.id if isinstance(frame, SentFrame) else None,
+    sent = {"id": frame.id, "subject": frame.subject} if isinstance(frame, SentFrame) else {}
+    header = {
+        **about | sent,
         "size": frame.pixels.shape[::-1],
         "mm_per_px": frame.mm_per_px,
         "kidney": describe(section),

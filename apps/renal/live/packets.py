@@ -38,6 +38,8 @@ Text = Annotated[str, Field(max_length=MAX_TEXT)]
 class Header(BaseModel):
     id: StrictInt | Text | None = None
     """The sender's own name for the frame, which viewers get back."""
+    subject: Text | None = None
+    """The patient's ID."""
     mm_per_px: GivenScale | None = None
     raw: tuple[int, int] | None = None
     """The width and height, if the picture is bare grey bytes."""
@@ -49,6 +51,7 @@ H = TypeVar("H", bound=Header)
 @dataclass(frozen=True, eq=False)
 class SentFrame(Frame):
     id: int | str | None = None
+    subject: str | None = None
     jpeg: bytes | None = None
     """As it came, if browsers will show the same pixels."""
 
@@ -75,7 +78,9 @@ def unpack(packet: bytes, kind: type[H]) -> tuple[H, SentFrame]:
     except ValidationError as error:
         raise UnreadableError(f"bad frame header: {describe(error.errors())}") from error
     pixels, jpeg = (_raw(picture, *header.raw), None) if header.raw else _decoded(picture)
-    return header, SentFrame(pixels, header.mm_per_px, id=header.id, jpeg=jpeg)
+    return header, SentFrame(
+        pixels, header.mm_per_px, id=header.id, subject=header.subject, jpeg=jpeg
+    )
 
 
 def jpeg_of(frame: Frame) -> bytes:

@@ -43,7 +43,6 @@ class Shown(Header):
     """What a record keeps of the header that the viewer got."""
 
     source: Text | None = None
-    subject: Text | None = None
     kidney: _Proposal | None = None
     model_version: Text | None = None
 
@@ -72,7 +71,8 @@ class Records:
         if missing := exam.views.keys() - packets.keys():
             raise RenalError(f"the frame of the {min(missing)} view is missing")
         shown = {view: unpack(packets[view], Shown) for view in exam.views}
-        if len({header.subject for header, _ in shown.values() if header.subject}) > 1:
+        subjects = {header.subject for header, _ in shown.values() if header.subject}
+        if len(subjects) > 1:
             raise ConflictError("the two views are of different patients")
         views = {view: _measured(view, exam.views[view], *shown[view]) for view in exam.views}
         now = datetime.now(UTC)
@@ -85,7 +85,7 @@ class Records:
                 "version": version,
                 "time": now.isoformat(timespec="seconds"),
                 "author": author,
-                "subject": exam.subject.strip() or None,
+                "subject": exam.subject.strip() or min(subjects, default=None),
                 "side": exam.side,
                 **kidney_size(*views.values()),
                 "views": dict.fromkeys(DIMENSIONS) | views,

@@ -69,9 +69,7 @@ class Source:
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 
-def pushed(
-    name: str, subject: str | None, packets: Latest[bytes], refuse: Callable[[str], None]
-) -> Source:
+def pushed(name: str, packets: Latest[bytes], refuse: Callable[[str], None]) -> Source:
     """A bad frame is refused, and the next is taken."""
 
     def frames() -> Frames:
@@ -81,7 +79,7 @@ def pushed(
             except RenalError as error:
                 refuse(str(error))
 
-    return Source("push", name, frames(), subject, packets.close)
+    return Source("push", name, frames(), interrupt=packets.close)
 
 
 def streamed(name: str, address: str) -> Source:

@@ -24,9 +24,9 @@ from renal_core.formats.ultrasound_frames import (
     USUAL_FRAME_SECONDS,
     Frame,
     check_size,
+    clip_of,
     squared,
 )
-from renal_core.pictures import picture
 from renal_core.volume import Array, Volume
 
 _TWO_D, _M_MODE, _SPECTRAL = 1, 2, 3
@@ -80,8 +80,7 @@ class UltrasoundScan:
 
     def read(self) -> Volume:
         """Grey, on the file's own grid, and black outside the region."""
-        planes = np.stack([frame.pixels for frame in self.play()])
-        return picture(planes, self.mm_per_px, "US")
+        return clip_of(self.play())
 
     def play(self) -> Iterator[Frame]:
         (stored,) = decoded([(self.path, self.header)])

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from renal_core.errors import GeometryError, TooLargeError
-from renal_core.volume import Array
+from renal_core.errors import GeometryError, TooLargeError, UnreadableError
+from renal_core.formats.limits import checked_shape
+from renal_core.pictures import picture
+from renal_core.volume import Array, Volume
 
 MIN_SIDE, MAX_SIDE = 16, 4096
 
@@ -26,6 +29,19 @@ class Frame:
     """Between rows, then between columns."""
     seconds: float = USUAL_FRAME_SECONDS
     """How long it is shown."""
+
+
+def clip_of(frames: Iterable[Frame]) -> Volume:
+    """One or more frames of one scale, gathered without a second copy."""
+    rest = iter(frames)
+    first = next(rest)
+    planes, shape = bytearray(first.pixels.tobytes()), first.pixels.shape
+    for count, frame in enumerate(rest, start=2):
+        if frame.pixels.shape != shape:
+            raise UnreadableError(f"the clip changes its size at frame {count}")
+        checked_shape((*shape[::-1], count))
+        planes += frame.pixels.tobytes()
+    return picture(np.frombuffer(planes, np.uint8).reshape(-1, *shape), first.mm_per_px, "US")
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -16,9 +16,9 @@ from renal_core.formats.ultrasound_frames import (
     USUAL_FRAME_SECONDS,
     Frame,
     check_size,
+    clip_of,
     squared,
 )
-from renal_core.pictures import picture
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
@@ -46,19 +46,14 @@ _SLACK_SECONDS = 0.1
 
 def read_video(path: Path) -> Volume:
     """Grey, and without a scale."""
-    planes, shape = bytearray(), None
-    for count, frame in enumerate(play_video(path), start=1):
-        shape = shape or frame.pixels.shape
-        if frame.pixels.shape != shape:
-            raise UnreadableError(f"the video changes its size at frame {count}")
-        checked_shape((*shape[::-1], count))
-        planes += frame.pixels.tobytes()
-    assert shape
-    return picture(np.frombuffer(planes, np.uint8).reshape(-1, *shape), modality="US")
+    return clip_of(play_video(path, to_keep=True))
 
 
-def play_video(path: Path) -> Iterator[Frame]:
-    """A file's frames, one at a time. Nothing but this file is opened, whatever it holds."""
+def play_video(path: Path, *, to_keep: bool = False) -> Iterator[Frame]:
+    """A file's frames, one at a time. Nothing but this file is opened, whatever it holds.
+
+    With ``to_keep``, one that is too long to hold in memory is refused before its first frame.
+    """
     import av
 
     if not path.stat().st_size:
@@ -69,6 +64,10 @@ def play_video(path: Path) -> Iterator[Frame]:
         av.open(file, "r", options=_SELF_CONTAINED | _BOUNDED, metadata_errors="ignore") as video,
     ):
         stream, count, reached = _picture_stream(video), 0, 0.0
+        stated = _stated_seconds(video, stream)
+        if to_keep:
+            frames = stream.frames or round(stated / _frame_seconds(stream))
+            checked_shape([max(size, 1) for size in (stream.width, stream.height, frames)])
         for packet in video.demux():
             if packet.is_corrupt:
                 raise UnreadableError(f"the video is damaged or cut short after frame {count}")
@@ -79,7 +78,7 @@ def play_video(path: Path) -> Iterator[Frame]:
                 count += 1
                 yield _frame(frame, stream)
         slack = _SLACK_SECONDS + _frame_seconds(stream)
-        if not count or reached + slack < _stated_seconds(video, stream):
+        if not count or reached + slack < stated:
             raise UnreadableError(f"the video is cut short after {count} frames")
 
 

@@ -26,9 +26,7 @@ _MAX_REASON_BYTES = 120
 
 
 @router.websocket("/{room}/push")
-async def push(
-    socket: WebSocket, room: RoomName, name: Text = "Pushed frames", subject: Text | None = None
-) -> None:
+async def push(socket: WebSocket, room: RoomName, name: Text = "Pushed frames") -> None:
     packets, problems = Latest[bytes](), asyncio.Queue[str](maxsize=10)
 
     def refuse(problem: str) -> None:
@@ -51,7 +49,7 @@ async def push(
             await asyncio.sleep(_CHECK_SECONDS / 10)
         raise ConflictError("this source was stopped, or another took its place")
 
-    source = pushed(name, subject, packets, _from_any_thread(refuse))
+    source = pushed(name, packets, _from_any_thread(refuse))
     async with _accepted(socket):
         try:
             site, user = socket.app.state.site, socket.scope["user"]

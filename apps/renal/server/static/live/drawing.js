@@ -42,8 +42,10 @@ export function drawExam(context, exam, width, height) {
   if (ruler) drawCalliper(context, ruler.map(fit.toBox), "#fff");
   callipersOf(reading).forEach((ends, at) => {
     const [start, end] = ends.map(fit.toBox);
-    const place = start.map((value, axis) => value + (end[axis] - value) * (at ? 0.85 : 0.22));
-    drawText(context, `${DIMENSIONS[reading.view][at][0].toUpperCase()} ${lengthText(ends, scale)}`, [place[0] + 10, place[1] - 14], CALLIPERS[at]);
+    // Beyond its end, so that it hides none of the kidney.
+    const [x, y] = Math.abs(end[0] - start[0]) > Math.abs(end[1] - start[1]) ? [end[0] + 26, end[1]] : [end[0] - 36, end[1] + 32];
+    const text = `${DIMENSIONS[reading.view][at][0].toUpperCase()} ${lengthText(ends, scale)}`;
+    drawText(context, text, [Math.min(x, width - 100), Math.min(y, height - 14)], CALLIPERS[at]);
   });
   handles.forEach((handle, at) => {
     Object.assign(context, { strokeStyle: at === picked ? "#fff" : "#ffffff70", lineWidth: 1.5 });

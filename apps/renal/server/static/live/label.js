@@ -39,7 +39,7 @@ const actions = {
     const context = new OffscreenCanvas(answer.width, answer.height).getContext("2d", { willReadFrequently: true });
     context.drawImage(answer, 0, 0);
     const mask = context.getImageData(0, 0, answer.width, answer.height).data.filter((_, at) => at % 4 === 0);
-    offer = { mask, overlay: painting.tinted(mask, [255, 255, 120]) };
+    offer = { mask, overlay: painting.tinted(mask, [255, 255, 255]) };
   },
   async start(from) {
     const values = new Uint8Array(await (await ask(`label?${query}&start=${from}`)).arrayBuffer());
@@ -47,7 +47,7 @@ const actions = {
     painting.replace(values);
   },
   async submit(extent) {
-    if (offer) throw new Error("Keep or drop the yellow mask first.");
+    if (offer) throw new Error("Keep or drop the white mask first.");
     const empty = !painting.values.some(Boolean);
     if (empty && scan.tile) throw new Error("Nothing is marked.");
     if (empty && !confirm("Nothing is marked. Submit this as a frame with no kidney?")) return;
