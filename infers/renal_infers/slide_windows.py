@@ -15,8 +15,8 @@ from renal_core.volume import Array
 from renal_infers.segmenter import Segmenter
 from renal_infers.tissue import Tissue
 
-#: A window is a block and this margin, in µm. Both are whole numbers of the network's stride, so
-#: that it meets the tissue in the same phase in every window.
+#: A window is at most a block and this margin, in µm. Both are whole numbers of the network's
+#: stride, so that it meets the tissue in the same phase in every window.
 BLOCK, _MARGIN = 1024, 128
 
 #: The Gaussian's standard deviation, as a share of the window.
@@ -37,10 +37,7 @@ class Windows:
         self.block = round(BLOCK / 1000 / segmenter.model.segmenter.spacing_mm[1])
         self.um_per_px = BLOCK / self.block
         self._margin = round(_MARGIN / self.um_per_px)
-        line = np.linspace(-0.5, 0.5, self.block + 2 * self._margin, dtype=np.float32)
-        bell = np.exp(-0.5 * (line / _SIGMA) ** 2)
-        self._weights = np.outer(bell, bell)
-        self._kept: OrderedDict[tuple[int, int], Array] = OrderedDict()
+        self._kept: OrderedDict[tuple[int, int], tuple[Array, Array]] = OrderedDict()
 
     def probabilities(self, corner: Array, size: Array) -> dict[int, Array]:
         """Each output's, for a box. They are 0 far from tissue."""
@@ -51,29 +48,34 @@ class Windows:
         for row, column in product(range(first[1], last[1] + 1), range(first[0], last[0] + 1)):
             if not self._tissue.any_in(np.array([column, row]) * BLOCK, BLOCK):
                 continue
-            window = self._window(column, row)
-            origin = np.array([column, row]) * self.block - self._margin
+            origin, window = self._window(column, row)
             start = np.maximum(corner, origin)
             stop = np.minimum(corner + size, origin + window.shape[:0:-1]).clip(start)
             own, wanted = box(start - origin, stop - origin), box(start - corner, stop - corner)
-            sums[:, *wanted] += window[:, *own] * self._weights[own]
-            total[wanted] += self._weights[own]
+            weights = np.outer(_bell(window.shape[1])[own[0]], _bell(window.shape[2])[own[1]])
+            sums[:, *wanted] += window[:, *own] * weights
+            total[wanted] += weights
         return dict(zip(self.outputs, sums / (255 * total), strict=True))
 
-    def _window(self, column: int, row: int) -> Array:
+    def _window(self, column: int, row: int) -> tuple[Array, Array]:
+        """Its corner, and its probabilities from 0 to 255."""
         if (column, row) not in self._kept:
-            self._kept[column, row] = self._predicted(np.array([column, row]) * BLOCK)
+            start, stop = self._around_tissue(np.array([column, row]) * BLOCK)
+            self._kept[column, row] = start // _MARGIN * self._margin, self._predicted(start, stop)
             if len(self._kept) > _WINDOWS_KEPT:
                 self._kept.popitem(last=False)
         self._kept.move_to_end((column, row))
         return self._kept[column, row]
 
-    def _predicted(self, corner: Array) -> Array:
+    def _around_tissue(self, corner: Array) -> tuple[Array, Array]:
+        """A window leaves out the glass at the sides of its block. In µm."""
+        cells = corner + np.array(list(product(range(0, BLOCK, _MARGIN), repeat=2)))
+        filled = cells[[self._tissue.any_in(cell, _MARGIN) for cell in cells]]
+        return filled.min(axis=0) - _MARGIN, filled.max(axis=0) + 2 * _MARGIN
+
+    def _predicted(self, start: Array, stop: Array) -> Array:
         """Tissue is mirrored past the slide's edge, which completes a structure cut by it."""
-        end = np.array(self._slide.grid_size(UM_PER_PX))
-        inner = np.minimum(-((corner - self._tissue.stop) // _MARGIN) * _MARGIN, BLOCK)
-        start, stop = corner - _MARGIN, corner + inner + _MARGIN
-        first, last = start.clip(0), np.minimum(stop, end)
+        first, last = start.clip(0), np.minimum(stop, self._slide.grid_size(UM_PER_PX))
         (x, y), (width, height) = first.tolist(), (last - first).tolist()
         colours = self._slide.read(x, y, width, height, UM_PER_PX)
         (left, top), (right, bottom) = first - start, stop - last
@@ -82,6 +84,10 @@ class Windows:
         seen = cv2.resize(colours, size, interpolation=cv2.INTER_AREA)
         found = self._segmenter.predict(self._segmenter.model.segmenter, seen[None])
         return np.asarray(255 * found[self.outputs, 0] + 0.5).astype(np.uint8)
+
+
+def _bell(count: int) -> Array:
+    return np.exp(-0.5 * (np.linspace(-0.5, 0.5, count, dtype=np.float32) / _SIGMA) ** 2)
 
 
 def box(start: Array, stop: Array) -> tuple[slice, slice]:

@@ -70,8 +70,9 @@ class Tissue:
         """The region is in the pixels of the slide's finest level."""
         self._mask, self._size = mask, np.array(slide.grid_size())
         _check_shape(mask, slide)
-        corner, extent = np.reshape(region or (0, 0, *slide.size), (2, 2))
-        corners = np.rint(np.multiply([corner, corner + extent], slide.um_per_px))
+        corners = np.array([(0, 0), self._size])
+        if region:
+            corners = np.rint(np.reshape(region, (2, 2)).cumsum(axis=0) * slide.um_per_px)
         #: The (x, y) of the region's first pixel, and of that past its last.
         self.start, self.stop = corners.clip(0, self._size).astype(int)
         if (self.stop <= self.start).any():
