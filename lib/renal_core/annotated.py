@@ -15,7 +15,7 @@ from renal_core.formats.annotations import Annotations, Region
 from renal_core.labels import IGNORED, Pas
 from renal_core.measurements import Figures
 from renal_core.measurements.biopsy import measure_biopsy
-from renal_core.outlines import covered
+from renal_core.outlines import covered, moved
 from renal_core.structures import Structure, parted
 from renal_core.volume import Array, bounding_box, grow_box
 
@@ -79,10 +79,10 @@ def tiles_of_slide(
     for left, top, width, height in _squares(size_um, side_um):
         square = shapely.box(left, top, left + width, top + height)
         near = sorted(shapes_near.query(square, "dwithin", _AROUND_UM))
-        own = [(values[index], _moved(shapes[index], left, top)) for index in near]
+        own = [(values[index], moved(shapes[index], left, top)) for index in near]
         labelled = drawn.classes
         if drawn.regions:
-            seen = [_moved(regions[index], left, top) for index in regions_near.query(square)]
+            seen = [moved(regions[index], left, top) for index in regions_near.query(square)]
         else:
             labelled = Annotations(own).classes or labelled
             reach = _AROUND_DENSE_UM if labelled & _DENSE else _AROUND_UM
@@ -93,13 +93,21 @@ def tiles_of_slide(
         if box := bounding_box(label != IGNORED):
             rows, columns = grow_box(box, _CONTEXT_UM, label.shape)
             part = label[rows, columns]
-            yield (left + columns.start, top + rows.start, *part.shape[::-1]), Tile(part, labelled)
+            place = left + columns.start, top + rows.start, part.shape[1], part.shape[0]
+            yield place, Tile(part, labelled)
 
 
-def measure_annotations(drawn: Annotations, um_per_px: tuple[float, float]) -> Figures:
+def measure_annotations(
+    drawn: Annotations, size: tuple[int, int], um_per_px: tuple[float, float]
+) -> Figures:
     """Each shape of a class is one structure. Interstitium is what the others leave of it."""
     shapes = [(Pas(value), x) for value, x in drawn.shapes if value not in (0, IGNORED)]
-    structures = [Structure(kind, x, 0.0, False) for kind, x in shapes if kind != Pas.interstitium]
+    inner = shapely.box(0, 0, *size).buffer(-1)
+    structures = [
+        Structure(kind, x, 0.0, not inner.covers(x))
+        for kind, x in shapes
+        if kind != Pas.interstitium
+    ]
     areas = dict.fromkeys(Pas, 0.0)
     for structure in structures:
         areas[structure.kind] += structure.outline.area
@@ -121,10 +129,6 @@ def _squares(size: tuple[int, int], side: int) -> Iterator[Region]:
     xs, ys = (np.linspace(0, n, -(-n // side) + 1).astype(int).tolist() for n in size)
     for (top, bottom), (left, right) in product(pairwise(ys), pairwise(xs)):
         yield left, top, right - left, bottom - top
-
-
-def _moved(outline: shapely.Geometry, left: int, top: int) -> shapely.Geometry:
-    return shapely.transform(outline, lambda points: points - (left, top))
 
 
 def _painted(

@@ -39,7 +39,8 @@ def rings_of(outline: Polygon) -> list[Array]:
 def bridged(outline: Polygon) -> Array:
     """One open path, for formats without holes. It reaches each over a bridge of no width."""
     shell, *holes = rings_of(outline)
-    return np.concatenate([shell, *(part for hole in holes for part in (hole, shell[:1]))])[:-1]
+    rings = [shell, *(part for hole in holes for part in (hole, shell[:1]))]
+    return np.asarray(np.concatenate(rings)[:-1])
 
 
 def area_within(rings: Sequence[ArrayLike]) -> shapely.Geometry:
@@ -55,6 +56,11 @@ def area_within(rings: Sequence[ArrayLike]) -> shapely.Geometry:
         if area.is_valid
         else shapely.make_valid(area, method="structure", keep_collapsed=False)
     )
+
+
+def moved(outline: shapely.Geometry, left: float, top: float) -> shapely.Geometry:
+    """As counted from another corner."""
+    return shapely.transform(outline, lambda points: points - (left, top))
 
 
 def covered(outline: shapely.Geometry, shape: tuple[int, ...]) -> tuple[Box, Array]:
@@ -99,7 +105,8 @@ def _pieces(label: Array, left: int, top: int) -> Iterator[tuple[Pas, Polygon, b
     kinds = np.ascontiguousarray(label * ((label != Pas.interstitium) & (label != IGNORED)))
     numbered = cc3d.connected_components(kinds, connectivity=4)
     boxes = cc3d.statistics(numbered)["bounding_boxes"]
-    for number, (rows, columns) in enumerate(boxes[1:], start=1):
+    for number, box in enumerate(boxes[1:], start=1):
+        rows, columns = box[:2]
         piece = numbered[rows, columns] == number
         kind = Pas(kinds[rows, columns].flat[piece.argmax()])
         at_edge = (

@@ -122,7 +122,7 @@ def test_touching_structures_are_parted_and_lie_over_the_interstitium():
     assert cc3d.connected_components(tile.label == 4).max() == 2
     assert tile.label[35, [5, 57, 75]].tolist() == [8, IGNORED, 0]
     assert tile.labelled == {Pas.tubule, Pas.interstitium}
-    figures = measure_annotations(drawn, (1000, 1000))
+    figures = measure_annotations(drawn, (80, 40), (1000, 1000))
     assert figures["areas_mm2"]["interstitium"] == 55 * 40 - 800
 
 

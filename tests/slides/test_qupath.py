@@ -131,7 +131,7 @@ def test_a_submitted_patch_is_a_partly_labelled_tile_of_its_slide(site, glomerul
         reply = plugin.submit_patch(AROUND)
         assert reply.status_code == 200, reply.text
     name, figures = reply.json()["image"], reply.json()["measurements"]
-    assert figures["glomeruli"]["mean_area_um2"] == pytest.approx(glomerulus.area / 4, rel=0.01)
+    assert figures["structures"][0]["area_um2"] == pytest.approx(glomerulus.area / 4, rel=0.01)
     taught = example(site, name)
     label = taught.label.array[..., 0]
     assert taught.labelled == {1} and set(np.unique(label)) == {0, 1, IGNORED}
@@ -195,6 +195,7 @@ def test_a_whole_slides_annotations_are_kept_replaced_and_withdrawn(site, glomer
     classes = {"params": json.dumps({"classes": {"Normal": "glomerulus"}})}
     assert site.http.put("/datastore/label", data=classes, **form).status_code == 200
     assert site.http.get("/datastore/label?label=whole&tag=final").content == sent
+    assert "outlines" in site.http.get("/report/measurements?image=whole").text
     (second,) = parts(site, "whole")
     label = example(site, second.id).label.array
     assert np.count_nonzero(label != IGNORED) == 500 * 500
@@ -222,11 +223,11 @@ def test_a_refused_submission_stores_nothing(site, sent, cause):
 
 
 def test_training_learns_a_new_class_from_annotations_in_the_folder(site):
-    artery = [("artery", "Polygon", Point(400, 400).buffer(90).exterior.coords)]
+    capsule = [("capsule", "Polygon", Point(400, 400).buffer(90).exterior.coords)]
     (site.folder / "labels" / "final").mkdir(parents=True, exist_ok=True)
-    (site.folder / "labels" / "final" / "filed.xml").write_bytes(annotations_xml(artery))
+    (site.folder / "labels" / "final" / "filed.xml").write_bytes(annotations_xml(capsule))
     plugin = QuPath(site.http, "core", None)
-    plugin.objects = [("artery", Point(2000, 1500).buffer(180))]
+    plugin.objects = [("capsule", Point(2000, 1500).buffer(180))]
     assert plugin.submit_whole().status_code == 200
     reply = site.http.post(f"/train/{MODEL}?run_sync=true", content='{"steps": 2}')
     event = reply.json()
@@ -235,4 +236,4 @@ def test_training_learns_a_new_class_from_annotations_in_the_folder(site):
     assert event["training_scans"] + event["validation_scans"] == len(tiles)
     assert parts(site, "filed") and parts(site, "core")
     (weights,) = (site.folder / ".renal" / "models" / MODEL).glob("*.safetensors")
-    assert "artery" in load_weights(PAS_BIOPSY, weights).notes["assessed"]
+    assert "capsule" in load_weights(PAS_BIOPSY, weights).notes["assessed"]

@@ -115,3 +115,25 @@ def test_bare_glass_of_a_given_resolution(tmp_path, capsys):
     figures = json.loads((tmp_path / "a.json").read_text())
     assert (figures["glomeruli"]["count"], figures["uncertainty"]) == (0, None)
     assert "no_tissue" in [flag["code"] for flag in figures["flags"]]
+
+
+LEICA = """<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
+<collection sizeX="900000" sizeY="900000"><image>
+<pixels sizeX="720" sizeY="660"><dimension sizeX="720" sizeY="660" r="0" ifd="0"/></pixels>
+<view sizeX="720000" sizeY="660000" offsetX="100000" offsetY="200000"/>
+<scanSettings><objectiveSettings><objective>10</objective></objectiveSettings>
+<illuminationSettings><illuminationSource>brightfield</illuminationSource></illuminationSettings>
+</scanSettings></image></collection></scn>"""
+
+
+def test_geojson_counts_from_the_scanned_area_and_xml_from_the_glass(tmp_path, cortex):
+    path, options = tmp_path / "a.scn", {"tile": (256, 256), "metadata": None}
+    tifffile.imwrite(path, cortex[0][:660, :720], description=LEICA, **options)
+    renal.segment(path, um_per_px=1).save(tmp_path, "a")
+    for_qupath, for_asap = (
+        read_annotations((tmp_path / name).read_bytes()).shapes[0][1].bounds
+        for name in ("a.geojson", "a.xml")
+    )
+    assert np.subtract(for_asap, for_qupath).tolist() == [100, 200, 100, 200]
+    with pytest.raises(renal.RenalError, match="corner of the glass"):
+        renal.segment(path, um_per_px=1, tissue_mask=tmp_path / "a.geojson")

@@ -10,7 +10,8 @@ import numpy as np
 import shapely
 
 from renal_core.errors import GeometryError, UnreadableError
-from renal_core.formats import annotations, picture_files
+from renal_core.formats import picture_files
+from renal_core.formats.annotations import MAX_BYTES, SUFFIXES, read_shapes
 from renal_core.formats.slide import Slide
 from renal_core.formats.slide_mask import SlideMask, within
 from renal_core.labels import Pas
@@ -56,7 +57,8 @@ def read_tissue(path: Path, slide: Slide) -> Array:
     if not path.is_file():
         raise UnreadableError(f"the tissue mask {path} does not exist")
     coarse = slide.grid_size(_TISSUE_UM)
-    if path.suffix.lower() in annotations.SUFFIXES:
+    if path.suffix.lower() in SUFFIXES:
+        check_one_corner(slide)
         tissue = _outlined(path, slide.size, coarse)
     elif picture_files.is_tiled(path):
         tissue = _thinned(path, coarse[0])
@@ -74,10 +76,19 @@ def read_tissue(path: Path, slide: Slide) -> Array:
     return tissue
 
 
+def check_one_corner(slide: Slide) -> None:
+    """Refuse a client's coordinates where they could mean two places."""
+    if any(slide.scanned_from):
+        raise GeometryError(
+            "QuPath counts this slide's pixels from the corner of its scanned area, and other "
+            "programs from the corner of the glass; convert it to a pyramidal TIFF first"
+        )
+
+
 def _outlined(path: Path, size: tuple[int, int], coarse: tuple[int, int]) -> Array:
     tissue = np.zeros(coarse[::-1], bool)
     with path.open("rb") as file:
-        shapes, _ = annotations.read_shapes(file.read(annotations.MAX_BYTES + 1))
+        shapes, _ = read_shapes(file.read(MAX_BYTES + 1))
     for _name, outline in shapes:
         box, inside = covered(shapely.transform(outline, lambda x: x * coarse / size), tissue.shape)
         tissue[box] |= inside

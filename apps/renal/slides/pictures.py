@@ -15,7 +15,7 @@ from renal_core.formats.annotations import Region
 from renal_core.formats.slide import Slide
 from renal_core.formats.slide_mask import SpooledLabel, grid_indices
 from renal_core.labels import IGNORED, PALETTE, Pas
-from renal_core.masks import shell
+from renal_core.masks import dilate, shell
 from renal_core.measurements import Figures
 from renal_core.measurements.biopsy import um_per_px_of
 from renal_core.pictures import frames_of
@@ -57,9 +57,10 @@ def slide_pictures(
         near, drawn = _view(
             slide, (x - width // 2, y - height // 2, width, height), _CLOSE_UP_PX, label
         )
-        near[shell(drawn == Pas[each["kind"]])] = PALETTE[each["kind"]]
+        near[dilate(shell(drawn == Pas[each["kind"]]))] = PALETTE[each["kind"]]
         close_ups.append((structure_name(number, each), _url(near)))
-    return Pictures(_url(_tinted(colours, values)), region, colours.shape[1::-1], close_ups)
+    size = colours.shape[1], colours.shape[0]
+    return Pictures(_url(_tinted(colours, values)), region, size, close_ups)
 
 
 def tile_pictures(tile: Volume, label: Volume) -> Pictures:

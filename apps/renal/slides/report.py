@@ -62,7 +62,7 @@ def biopsy_report(
         links=links,
         figures=figures,
         tables=[
-            Rows(("Glomeruli", ""), rows.cells[:middle]),
+            Rows(("Tissue and glomeruli", ""), rows.cells[:middle]),
             Rows(("Arteries, tubules and interstitium", ""), rows.cells[middle:]),
         ],
         listed=listed,

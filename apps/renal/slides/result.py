@@ -8,6 +8,7 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from renal_core.formats.slide_mask import SpooledLabel, write_slide_mask
 from renal_core.measurements import Figures, rounded
 from renal_core.measurements.biopsy import Tally
 from renal_core.models.pas import UM_PER_PX
+from renal_core.outlines import moved
 from renal_core.structures import Structure
 from renal_core.volume import Array, bounding_box, grow_box
 from renal_infers import slides
@@ -57,6 +59,7 @@ class SlideResult:
         if not isinstance(segmenter, TileSegmenter):
             raise ModalityError(f"{segmenter.model.name} does not take slides; use pas_biopsy")
         self.size, self.um_per_px = slide.size, slide.um_per_px
+        self._scanned_from = slide.scanned_from
         pixels, self._outlines = (tempfile.TemporaryFile() for _ in range(2))  # noqa: SIM115
         for file in (pixels, self._outlines):
             weakref.finalize(self, file.close)
@@ -95,8 +98,12 @@ class SlideResult:
         notes = {key: figures[key] for key in ("assessed", "model", "model_version")}
         notes["tissue_mm2"] = figures["tissue_area_mm2"]
         write_slide_mask(mask, self.label, self.size, self.um_per_px, notes)
+        for_qupath = (
+            replace(each, outline=moved(each.outline, *self._scanned_from))
+            for each in self.structures()
+        )
         for suffix, text in (
-            ("geojson", geojson_text(self.structures())),
+            ("geojson", geojson_text(for_qupath)),
             ("xml", asap_text(self.structures())),
             ("html", [biopsy_report(name, figures, self.pictures, warnings=[DRAFT_WARNING])]),
             ("json", [json.dumps(figures, indent=2), "\n"]),

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from renal.slides import cases
+from renal.slides.masks import check_one_corner
 from renal.slides.places import place_of
 from renal.store.datastore import Datastore
 from renal.store.records import Label, Scan
@@ -37,15 +38,17 @@ def submit(
     if store.modality(scan) != "SM":
         raise ModalityError(f"annotations are for slides and their tiles, and {scan.id!r} is none")
     drawn = read_annotations(data, meanings)
-    if store.is_slide(scan) and drawn.patch:
-        check_within(drawn, drawn.patch[2:])
-        scan = cases.cut_region(store, scan, drawn.patch)
     if store.is_slide(scan):
         with cases.open_slide(store, scan) as slide:
+            check_one_corner(slide)
             size, um_per_px = slide.size, slide.um_per_px
+        if drawn.patch:
+            check_within(drawn, drawn.patch[2:])
+            scan = cases.cut_region(store, scan, drawn.patch)
+    if store.is_slide(scan):
         check_within(drawn, size)
         check_extent(drawn, size, um_per_px)
-        figures = measure_annotations(drawn, um_per_px)
+        figures = measure_annotations(drawn, size, um_per_px)
         path = _keep(store, data)
         info = {"annotations": path.name, "meanings": meanings, "label_info": label_info_of("SM")}
         label = store.add_version(scan, path, tag=tag, author=author, info=info)
@@ -54,7 +57,7 @@ def submit(
         size, um_per_px = (image.shape[0], image.shape[1]), colours_and_scale(image)[1]
         _check_patch(drawn, scan, size)
         check_within(drawn, size)
-        figures, tile = measure_annotations(drawn, um_per_px), label_of_tile(drawn, size)
+        figures, tile = measure_annotations(drawn, size, um_per_px), label_of_tile(drawn, size)
         label = cases.save_tile_label(
             store, scan, image, tile, tag=tag, author=author, file=_keep(store, data).name
         )

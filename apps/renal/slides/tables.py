@@ -12,6 +12,7 @@ NOT_ASSESSED = "not assessed"
 #: Under each title, the figure's dotted name and its format.
 _ROWS = {
     "Tissue, mm²": ("tissue_area_mm2", ".2f"),
+    "Adequacy": ("banff.adequacy", "s"),
     "Glomeruli": ("glomeruli.count", "d"),
     "Sclerotic": ("glomeruli.sclerotic", "d"),
     "Sclerotic, %": ("glomeruli.sclerotic_percent", ".1f"),
@@ -20,7 +21,6 @@ _ROWS = {
     "Mean glomerular area, µm²": ("glomeruli.mean_area_um2", ",.0f"),
     "Arteries and arterioles": ("arteries.count", "d"),
     "Arteries for Banff": ("arteries.banff_count", "d"),
-    "Adequacy": ("banff.adequacy", "s"),
     "Tubules": ("tubules.count", "d"),
     "Mean tubular diameter, µm": ("tubules.mean_diameter_um", ".0f"),
     "Tubular atrophy, %": ("tubular_atrophy_percent", ".1f"),

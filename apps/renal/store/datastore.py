@@ -302,6 +302,8 @@ class Datastore:
     def label_path(self, label: Label) -> Path:
         """A NIfTI file in our coding, on the scan's grid. A file never changes."""
         scan = self.scan(label.scan)
+        if label.file and label.file == label.info.get("annotations"):
+            raise LabelError("a whole slide's label is a file of outlines; see its page, /slides")
         if label.file and label.fingerprint == scan.fingerprint:
             return self.workspace.path / "labels" / label.file
         try:

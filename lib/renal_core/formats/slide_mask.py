@@ -24,7 +24,10 @@ FORMAT_VERSION = 1
 
 _TILE = 512
 _UM_PER_CM = 10_000
-_UM_PER_UNIT = {tifffile.RESUNIT.CENTIMETER: _UM_PER_CM, tifffile.RESUNIT.INCH: 25_400}
+_UM_PER_UNIT: dict[int, int] = {
+    tifffile.RESUNIT.CENTIMETER: _UM_PER_CM,
+    tifffile.RESUNIT.INCH: 25_400,
+}
 
 #: A file that states a coarser pixel than this holds a printer's default, not a scale.
 _COARSEST_UM = 32.0
@@ -148,15 +151,11 @@ class SlideMask:
 
     @property
     def um_per_px(self) -> tuple[float, float] | None:
-        unit, (across, down) = (
-            _UM_PER_UNIT.get(self._finest.resolutionunit),
-            self._finest.resolution,
-        )
-        return (
-            (unit / across, unit / down)
-            if unit and unit <= _COARSEST_UM * min(across, down)
-            else None
-        )
+        unit = _UM_PER_UNIT.get(self._finest.resolutionunit)
+        across, down = self._finest.resolution
+        if not unit or unit > _COARSEST_UM * min(across, down):
+            return None
+        return unit / across, unit / down
 
     def level(self, width: float) -> tuple[tuple[int, int], Iterator[tuple[int, int, Array]]]:
         """The size of the coarsest level that is at least so wide, or else of the finest.

@@ -71,12 +71,14 @@ class Inference:
     def __call__(self, asked: Wsi, file: UploadFile | None = None) -> FileResponse:
         import numpy as np
 
+        from renal.slides.masks import check_one_corner
         from renal.slides.replies import reply_text
         from renal.slides.result import SlideResult, write_parts
 
         segmenter = self._site.segmenter(PAS_BIOPSY.name)
         path, um_per_px = self._source(file, asked.params.um_per_px or self._um_per_px)
         with self._site.scans_at_once, _opened(path, um_per_px) as slide:
+            check_one_corner(slide)
             region = _region(asked, slide.size)
             whole = is_slide(path) and region[2:] == slide.size
             result = SlideResult(
