@@ -59,8 +59,8 @@ RECIPE = Recipe(
     },
     site=SitePatches,
     tuning={
-        ("segmenter", "cpu"): Schedule(4, (1, 112, 112), 1e-3, settle_at=0),
-        ("segmenter", "cuda"): Schedule(12, (1, 192, 192), 1e-3, settle_at=0),
+        ("segmenter", "cpu"): Schedule(4, (1, 96, 96), 3e-3, settle_at=0),
+        ("segmenter", "cuda"): Schedule(12, (1, 192, 192), 2e-3, settle_at=0),
     },
     notes=_notes,
 )

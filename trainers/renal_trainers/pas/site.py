@@ -19,6 +19,9 @@ from renal_trainers.sampling import Patches
 
 _ANY, _SCLEROTIC = Pas.glomerulus - 1, Pas.sclerotic_glomerulus - 1
 
+#: A new class that fills little of a batch is drowned out, unless its pixels count for more.
+_RARE, _RARE_EMPHASIS = (Pas.capsule, Pas.artery), 5.0
+
 
 class SitePatches(PasPatches):
     """Where a tile says nothing of glomeruli, the shipped network's answer is the target.
@@ -51,6 +54,8 @@ class SitePatches(PasPatches):
             counts = 1.0 if output == _ANY else target[..., _ANY]
             target[..., output] = believed[:, :, output].where(untold, target[..., output])
             known[..., output] += untold * counts
+        for kind in _RARE:
+            known[..., kind - 1] *= 1 + (_RARE_EMPHASIS - 1) * target[..., kind - 1]
         return patches
 
 
