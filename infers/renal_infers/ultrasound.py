@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -10,7 +9,7 @@ import numpy as np
 
 from renal_core.labels import Us
 from renal_core.measurements.ultrasound import measure_ultrasound
-from renal_core.pictures import frames_of
+from renal_core.pictures import frame_view, frames_of
 from renal_core.volume import Array, Volume
 from renal_infers.modality import check_modality
 from renal_infers.segmenter import Crop, Segmentation, Segmenter
@@ -28,8 +27,7 @@ class ClipSegmentation(Segmentation):
     """It has one crop for each frame, with or without a kidney."""
 
     def view(self, volume: Volume) -> Volume:
-        """(frames, rows, columns), whatever directions a file gives them."""
-        return replace(volume, array=volume.array.T, affine=volume.affine[:, [2, 1, 0, 3]])
+        return frame_view(volume)
 
 
 class UsSegmenter(Segmenter):
@@ -37,7 +35,7 @@ class UsSegmenter(Segmenter):
         check_modality(scan, self.model)
         label = scan.with_array(np.zeros(scan.shape, np.uint8, order="F"))
         result = ClipSegmentation(scan, label, [])
-        labels = result.view(label)
+        labels = frame_view(label)
         for index in range(scan.shape[2]):
             frame = grey(frames_of(scan.crop(np.s_[:, :, index : index + 1]))[0])
             view, fitted, probability, kept = self._draw(frame, labels.array[index])
@@ -83,12 +81,12 @@ def _one_kidney(probability: Array) -> Array:
     smooth = np.stack([cv2.GaussianBlur(region, (3, 3), 0) for region in probability])
     _, peak, _, (column, row) = cv2.minMaxLoc(smooth[0])
     if peak < _MIN_PEAK:
-        return np.zeros_like(smooth)
+        return np.zeros_like(probability)
     smooth /= peak
     _, pieces = cv2.connectedComponents((smooth[0] > _EDGE).astype(np.uint8), connectivity=4)
     piece = (pieces == pieces[row, column]).astype(np.uint8)
     if piece.sum() < _MIN_CELLS:
-        return np.zeros_like(smooth)
+        return np.zeros_like(probability)
     # The cells around the piece place its edge between cells.
     return np.asarray(np.minimum(smooth, smooth[0]) * cv2.dilate(piece, _AROUND))
 
@@ -101,7 +99,7 @@ def _paint(label: Array, view: View, kept: Array) -> None:
     )
     if outlines:
         hull = cv2.convexHull(max(outlines, key=cv2.contourArea))
-        inside = cv2.fillConvexPoly(np.zeros(kidney.shape, np.uint8), hull, [Us.parenchyma])
+        inside: Array = cv2.fillConvexPoly(np.zeros(kidney.shape, np.uint8), hull, [Us.parenchyma])
         label[view.box] = inside + (inside & centre)
 
 

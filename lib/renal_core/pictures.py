@@ -5,6 +5,8 @@ The axes are column, row and frame. The canonical view is (frames, rows, columns
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from renal_core.volume import Array, Volume
@@ -22,6 +24,11 @@ def picture(
     row_mm, column_mm = mm_per_px or (1.0, 1.0)
     affine = np.diag([-column_mm, -row_mm, 1.0, 1.0])
     return Volume(frames.T, affine, modality, calibrated=mm_per_px is not None)
+
+
+def frame_view(volume: Volume) -> Volume:
+    """A view with the axes (frames, rows, columns), whatever directions a file gives them."""
+    return replace(volume, array=volume.array.T, affine=volume.affine[:, [2, 1, 0, 3]])
 
 
 def frames_of(volume: Volume) -> Array:

@@ -95,10 +95,9 @@ def body_from(scan: Volume, label: Volume) -> Body:
     spacing = scan.spacing_mm
     levels = bounding_box(np.isin(label.array, _KIDNEYS)) or ()
     kept = grow_box(levels, _REACH_MM / spacing, scan.shape)[0]
-    hu, organs = (
-        np.array(volume.array[kept][: _MAX_ROWS // scan.shape[1]], kind, order="C")
-        for volume, kind in ((scan, np.float32), (label, np.uint8))
-    )
+    most = _MAX_ROWS // scan.shape[1]
+    hu: Array = np.array(scan.array[kept][:most], np.float32, order="C")
+    organs = np.array(label.array[kept][:most], np.uint8, order="C")
     masks = [organs == value for value in _KIDNEYS]
     kidneys = [_kidney(mask, hu, spacing) for mask in masks if mask.any()]
     hu[ndimage.binary_dilation(np.any(masks, axis=0), np.ones((1, 3, 3)))] = _FAT_HU

@@ -8,7 +8,7 @@ import numpy as np
 from renal_core.volume import Array
 from renal_trainers.us.anatomy import Body
 from renal_trainers.us.probe import RAYS, Fan, random_section
-from renal_trainers.us.textures import noise, step
+from renal_trainers.us.textures import mix, noise, step
 from renal_trainers.us.tissues import Tissues, random_tissues
 
 #: Echoes are blurred as exp(dB / this): between amplitude, which is 8.7, and brightness.
@@ -21,7 +21,7 @@ def simulate(
     """A uint8 frame and its label. A view of another organ may still catch part of a kidney."""
     section = random_section(body, rng, of_kidney=of_kidney)
     fan, tissues = section.fan, random_tissues(section, rng)
-    echo_db = tissues.echo_db - _loss_db(tissues, fan, rng)
+    echo_db = _cluttered(tissues.echo_db - _loss_db(tissues, fan, rng), tissues, fan, rng)
     grey = _displayed(_received_db(echo_db, fan, rng), rng)
     inside = [(tissues.label >= value).astype(np.float32) for value in (1, 2)]
     frame, kidney, centre = cv2.split(fan.scan_convert(cv2.merge([grey, *inside]), rows))
@@ -47,14 +47,33 @@ def _loss_db(tissues: Tissues, fan: Fan, rng: np.random.Generator) -> Array:
 def _contact_db(fan: Fan, rng: np.random.Generator) -> Array:
     """The sides of a fan are dimmer, or lift off the skin, and ribs cast bands."""
     across = np.linspace(-1, 1, RAYS, dtype=np.float32)
-    loss = rng.uniform(0, 7) * across**2
+    loss: Array = rng.uniform(0, 7) * across**2
     for side in (-1, 1):
         if rng.random() < 0.25:
             loss += rng.uniform(6, 30) * step(side * across, rng.uniform(0.55, 0.95), 0.5)
     if rng.random() < 0.3:
         band = np.exp(-(((across - rng.uniform(-1, 1)) / rng.uniform(0.07, 0.25)) ** 2))
-        return loss + rng.uniform(4, 16) * band * step(fan.depths_mm, rng.uniform(8, 30), 12)
+        loss = loss + rng.uniform(4, 16) * band * step(fan.depths_mm, rng.uniform(8, 30), 12)
     return loss
+
+
+def _cluttered(echo_db: Array, tissues: Tissues, fan: Fan, rng: np.random.Generator) -> Array:
+    """In most frames, stray echoes fill the shadows, and wash out what lies deep."""
+    if rng.random() < 0.3:
+        return echo_db
+    kidney = tissues.label > 0
+    depths_mm = fan.depths_mm[kidney.any(axis=1)]
+    start_mm = rng.uniform(40, 120)
+    if depths_mm.size:
+        start_mm = float(depths_mm.max()) + rng.uniform(-8, 30)
+    wavy_mm = fan.depths_mm + noise(rng, 14, 14) * rng.uniform(0, 14)
+    washed = step(wavy_mm, start_mm, rng.uniform(25, 70)) * rng.uniform(0.7, 1)
+    level_db = float(np.median(echo_db[kidney] if depths_mm.size else echo_db[:80]))
+    clutter = level_db + rng.uniform(-6, 3) - (fan.depths_mm - start_mm) * rng.uniform(0.02, 0.14)
+    clutter = clutter + noise(rng, 9, 12) * rng.uniform(0.3, 2) + noise(rng, 40, 5) * rng.random()
+    clutter += noise(rng, 1.2, 2.2) * rng.uniform(0, 1) + noise(rng, 2, 6) * rng.uniform(0, 1.3)
+    filled = np.maximum(echo_db, np.minimum(clutter, level_db) - rng.uniform(3, 16))
+    return mix(mix(filled, echo_db, tissues.fluid.clip(0, 1)), clutter, washed)
 
 
 def _received_db(echo_db: Array, fan: Fan, rng: np.random.Generator) -> Array:
@@ -69,8 +88,8 @@ def _received_db(echo_db: Array, fan: Fan, rng: np.random.Generator) -> Array:
     reverberation = np.exp((rng.uniform(-22, 4) - fan.depths_mm * rng.uniform(0.1, 0.4)) / _BLUR_DB)
     floor = np.exp((rng.uniform(-28, -10) + rng.uniform(-4, 8) * depth) / _BLUR_DB)
     received = near + (far - near) * depth + haze + reverberation
-    speckle = noise(rng, 0.4, rng.choice((0.5, 0.8, 1.2))) * (rng.uniform(0.5, 1.9) / _BLUR_DB)
-    return np.asarray(_BLUR_DB * np.log(received * np.exp(speckle) + floor))
+    speckle = noise(rng, 0.4, rng.choice((0.5, 0.8, 1.2))) * rng.uniform(0.4, 1.7)
+    return np.asarray(_BLUR_DB * np.log(received + floor) + speckle)
 
 
 def _displayed(received_db: Array, rng: np.random.Generator) -> Array:

@@ -49,9 +49,8 @@ class Fan:
     def points_mm(self) -> Array:
         """(2, samples, rays): down and across from the apex."""
         angles = np.linspace(-self.half_angle, self.half_angle, RAYS, dtype=np.float32)
-        return np.stack([np.cos(angles), np.sin(angles)])[:, None] * (
-            self.depths_mm + self.radius_mm
-        )
+        directions = np.stack([np.cos(angles), np.sin(angles)])[:, None]
+        return np.asarray(directions * (self.depths_mm + self.radius_mm))
 
     def scan_convert(self, rays: Array, rows: int) -> Array:
         """A picture of the fan, from values of shape (samples, rays[, channels])."""
@@ -91,7 +90,7 @@ def random_section(body: Body, rng: np.random.Generator, *, of_kidney: bool) -> 
     if of_kidney:
         target, beam, across = _kidney_view(body, kidney, rng)
         nearest = size * np.max(-(kidney.corners_mm * swelling) @ beam) + 8
-        depth = min(nearest + rng.triangular(0, 18, 75), max(0.72 * fan.depth_mm, nearest))
+        depth = min(nearest + rng.triangular(0, 18, 75), max(0.64 * fan.depth_mm, nearest))
     else:
         target = body.sights_mm[rng.integers(len(body.sights_mm))] + rng.normal(0, 15, 3)
         beam = _unit(_unit((body.middle_mm - target) * (0, 1, 1)) + rng.normal((0, 0.6, 0), 0.4))
@@ -120,7 +119,7 @@ def _kidney_view(body: Body, kidney: Kidney, rng: np.random.Generator) -> tuple[
     turn = rng.choice((0, np.pi / 2, rng.uniform(0, np.pi)), p=(0.42, 0.3, 0.28))
     turn += rng.normal(0, 0.15)
     across = np.cos(turn) * kidney.long_axis + np.sin(turn) * np.cross(beam, kidney.long_axis)
-    off_centre = rng.normal(0, 5.5, 3) + kidney.long_axis * rng.normal(0, 16)
+    off_centre = rng.normal(0, 4.5, 3) + kidney.long_axis * rng.normal(0, 16)
     return kidney.centre_mm + off_centre, beam, across
 
 

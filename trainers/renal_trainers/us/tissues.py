@@ -134,16 +134,17 @@ def _kidney(section: Section, rng: np.random.Generator, fat_db: float) -> tuple[
     """
     diseased = rng.random() < 0.07
     cortex_db = rng.uniform(0, 6) if diseased else min(rng.uniform(-11, 2), fat_db - 1)
-    edge = rng.uniform(0.55, 0.92)
+    # Only a section near a pole or the surface misses the sinus.
+    edge = min(rng.uniform(0.55, 0.9), max(0.78 * float(section.centrality.max()), 0.5))
     centrality = section.centrality + noise(rng, 3, 3) * rng.uniform(0.03, 0.16)
-    centrality *= 1 + noise(rng, 9, 12) * rng.uniform(0, 0.22)
+    centrality *= 1 + noise(rng, 9, 12) * rng.uniform(0, 0.18)
     sinus = step(centrality, edge, rng.uniform(0.08, 0.3))
     medulla = step(section.centrality, 0.3, 0.15) * step(noise(rng, 3, 3), 0.5, 0.7)
     cortex = cortex_db + noise(rng, 4, 5) * rng.uniform(0.2, 1.2) - medulla * rng.uniform(0, 7)
-    cortex += noise(rng, 12, 16) * rng.uniform(0, 3.2)
+    cortex += noise(rng, 12, 16) * rng.uniform(0, 2.6)
     grain = rng.choice((0.8, 1.2, 1.6))
     patchy = noise(rng, grain, 1.5 * grain) * rng.uniform(0.2, 0.8) + 1
-    echo = mix(cortex, cortex_db + rng.triangular(1, 6, 18) * patchy, sinus)
+    echo = mix(cortex, cortex_db + rng.triangular(2.5, 6, 18) * patchy, sinus)
     urine = np.zeros_like(echo)
     if rng.random() < 0.05:
         urine = step(centrality, edge + rng.uniform(0.15, 0.35), 0.08)
