@@ -10,9 +10,9 @@ from renal_trainers.registry import SHIPPED, Registry
 TRUTH = np.array([1, 1, 1, 1, 3, 3, 0, 0], np.uint8)
 
 
-def verdict(live, candidate, patients=4, taught=()):
+def verdict(live, candidate, patients=4, taught=(), new=()):
     comparison = compare(TRUTH, np.uint8(live), np.uint8(candidate), MODEL.labels)
-    return judge([comparison], patients=patients, needed=4, taught=taught)
+    return judge([comparison], patients=patients, needed=4, taught=taught, new=new)
 
 
 def test_a_better_candidate_is_promoted():
@@ -24,6 +24,14 @@ def test_a_better_candidate_is_promoted():
 def test_a_gain_in_one_class_does_not_excuse_a_loss_in_another():
     result = verdict([1, 0, 0, 0, 3, 3, 0, 0], [1, 1, 1, 1, 3, 0, 0, 0])
     assert (result.outcome, "tumor 0.667 against 1.000" in result.reason) == ("rejected", True)
+
+
+def test_a_class_that_would_be_reported_for_the_first_time_must_have_been_learned():
+    without = np.where(TRUTH == 3, 0, TRUTH)
+    assert verdict(without, without).outcome == "promoted"
+    assert "not learned tumor" in verdict(without, without, new=["tumor"]).reason
+    assert verdict(without, TRUTH, new=["tumor"]).outcome == "promoted"
+    assert verdict(without, TRUTH, new=["cyst"]).outcome == "waiting"
 
 
 def test_inventing_a_class_counts_as_worse():

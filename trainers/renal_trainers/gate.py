@@ -18,6 +18,9 @@ _EVERY = 4
 #: Mean Dice is compared to three decimals.
 _SAME_DICE = 0.0005
 
+#: Below this, a count of none would say more about the model than about the tissue.
+_LEARNED_DICE = 0.5
+
 #: For each class in the reference or either prediction: whether the reference has it, and the
 #: live model's and the candidate's Dice.
 Comparison = dict[str, tuple[bool, float, float]]
@@ -58,9 +61,17 @@ def compare(
 
 
 def judge(
-    comparisons: Sequence[Comparison], *, patients: int, needed: int, taught: Collection[str]
+    comparisons: Sequence[Comparison],
+    *,
+    patients: int,
+    needed: int,
+    taught: Collection[str],
+    new: Collection[str] = (),
 ) -> Verdict:
-    """``taught`` names the classes that are common in training, which validation must hold."""
+    """``taught`` names the classes that are common in training, which validation must hold.
+
+    ``new`` names those that the candidate would be the first to report. It must have learned them.
+    """
     means = {}
     for name in dict.fromkeys(name for comparison in comparisons for name in comparison):
         _, live, candidate = zip(*(c[name] for c in comparisons if name in c), strict=True)
@@ -77,6 +88,10 @@ def judge(
     if worse:
         return Verdict("rejected", f"worse than the live model: {', '.join(worse)}", means)
     seen = {name for c in comparisons for name, (present, _, _) in c.items() if present}
-    if unseen := [name for name in taught if name not in seen]:
+    if unseen := [name for name in dict.fromkeys([*taught, *new]) if name not in seen]:
         return Verdict("waiting", f"no validation case has a {' or a '.join(unseen)}", means)
+    if unlearned := [name for name in new if means[name]["candidate"] < _LEARNED_DICE]:
+        scores = ", ".join(f"{name} (Dice {means[name]['candidate']:.2f})" for name in unlearned)
+        reason = f"it has not learned {scores}; label more of that, or train for more steps"
+        return Verdict("rejected", reason, means)
     return Verdict("promoted", "no worse than the live model in any class", means)

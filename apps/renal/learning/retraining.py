@@ -39,7 +39,7 @@ DEFAULT_STEPS = {
     "CT": {"cpu": 400, "cuda": 2000},
     "MR": {"cpu": 1200, "cuda": 2000},
     "US": {"cpu": 400, "cuda": 1500},
-    "SM": {"cpu": 600, "cuda": 2000},
+    "SM": {"cpu": 800, "cuda": 2000},
 }
 _SPLIT_FORMAT_VERSION = 1
 
@@ -188,8 +188,11 @@ class Retraining:
                 classes = judged_classes(self.model, example.labelled or self._in_use(plan))
                 comparisons.append(gate.compare(reference_of(example), old, new, classes))
                 patients.add(patient_of(scan))
-        needed = self.settings.validation_patients
-        return gate.judge(comparisons, patients=len(patients), needed=needed, taught=plan.taught)
+        before, after = (each.notes.get("assessed", ()) for each in (live, candidate))
+        return gate.judge(
+            comparisons, patients=len(patients), needed=self.settings.validation_patients,
+            taught=plan.taught, new=[name for name in after if name not in before],
+        )  # fmt: skip
 
     def _in_use(self, plan: Plan) -> frozenset[int]:
         """The classes that a label which does not say stands for."""
