@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-Model = Annotated[str, typer.Option("--model", help="The model's name.")]
 AnyModel = Annotated[
     str | None, typer.Option("--model", help="The model's name. Default: by the modality.")
 ]
