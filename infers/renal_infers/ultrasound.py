@@ -16,10 +16,9 @@ from renal_infers.segmenter import Crop, Segmentation, Segmenter
 from renal_infers.ultrasound_view import View, grey, planes
 
 #: A kidney has at least this many cells, and somewhere at least this probability.
-_MIN_CELLS, _MIN_PEAK = 20, 0.6
+_MIN_CELLS, _MIN_PEAK = 50, 0.5
 
-#: The threshold that gives the best expected Dice is half of that Dice.
-_EDGE = 0.42
+_EDGE = 0.5
 _AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -77,14 +76,15 @@ class UsSegmenter(Segmenter):
 
 
 def _one_kidney(probability: Array) -> Array:
-    """Each region's probability given that the likeliest spot is kidney, and 0 away from it."""
+    """Each region's probability given that there is a kidney, and 0 off its likeliest piece."""
     smooth = np.stack([cv2.GaussianBlur(region, (3, 3), 0) for region in probability])
-    _, peak, _, (column, row) = cv2.minMaxLoc(smooth[0])
+    peak = smooth[0].max()
     if peak < _MIN_PEAK:
         return np.zeros_like(probability)
     smooth /= peak
     _, pieces = cv2.connectedComponents((smooth[0] > _EDGE).astype(np.uint8), connectivity=4)
-    piece = (pieces == pieces[row, column]).astype(np.uint8)
+    masses = np.bincount(pieces.ravel(), (smooth[0] - _EDGE).ravel())
+    piece = (pieces == masses[1:].argmax() + 1).astype(np.uint8)
     if piece.sum() < _MIN_CELLS:
         return np.zeros_like(probability)
     # The cells around the piece place its edge between cells.

@@ -24,6 +24,9 @@ _BRUSH = np.ones((5, 5), np.uint8)
 #: A fan is brighter than the screen behind it by more than this.
 _ABOVE_SCREEN = 4
 
+#: A banner or a menu fills more of its box than this, and a part of a fan less.
+_PANEL_FILL = 0.9
+
 #: Of the mean brightness: differences among darker greys than this are not made much of.
 _DARKNESS = 0.25
 
@@ -44,16 +47,24 @@ class View:
 
     box: tuple[slice, slice]
     place: tuple[slice, slice]
+    black: int
+    """The grey of the screen behind the fan, if any shows. Video often has it at 16."""
 
     @classmethod
     def of(cls, frame: Array) -> View:
-        box = _fan_box(frame)
+        skip = max(len(frame) // _GLANCE_ROWS, 1)
+        glance = np.ascontiguousarray(frame[::skip, ::skip])
+        dark, less_dark = np.percentile(glance, (5, 12)).astype(int).tolist()
+        box = _fan_box(glance > dark + _ABOVE_SCREEN, skip, frame.shape)
         sizes = np.array(frame[box].shape)
         rows, columns = np.rint(sizes * np.min(FITTED / sizes)).clip(1).astype(int).tolist()
         left = (FITTED[1] - columns) // 2
-        return cls(box, (slice(0, rows), slice(left, left + columns)))
+        return cls(box, (slice(0, rows), slice(left, left + columns)), dark * (dark == less_dark))
 
     def fit(self, frame: Array) -> Array:
+        return np.asarray(np.maximum(self.shrink(frame), self.black) - np.uint8(self.black))
+
+    def shrink(self, frame: Array) -> Array:
         fitted = np.zeros(FITTED, np.uint8)
         size = fitted[self.place].shape[::-1]
         fitted[self.place] = cv2.resize(frame[self.box], size, interpolation=cv2.INTER_AREA)
@@ -93,18 +104,17 @@ def _spread(image: Array) -> Array:
     return cv2.blur(cv2.blur(image, (21, 21)), (21, 21))
 
 
-def _fan_box(frame: Array) -> tuple[slice, slice]:
+def _fan_box(lit: Array, skip: int, shape: tuple[int, ...]) -> tuple[slice, slice]:
     """Around the largest lit area and any that a shadow has cut off it; else the whole frame."""
-    skip = max(len(frame) // _GLANCE_ROWS, 1)
-    glance = np.ascontiguousarray(frame[::skip, ::skip])
-    lit = (glance > np.percentile(glance, 5) + _ABOVE_SCREEN).astype(np.uint8)
-    solid = cv2.morphologyEx(lit, cv2.MORPH_OPEN, _BRUSH, borderValue=[0])
+    solid = cv2.morphologyEx(lit.astype(np.uint8), cv2.MORPH_OPEN, _BRUSH, borderValue=[0])
     pieces = cv2.connectedComponentsWithStats(solid, connectivity=4)[2][1:]
     if not len(pieces):
-        return slice(0, frame.shape[0]), slice(0, frame.shape[1])
-    left, top, width, height, _ = pieces[pieces[:, 4] >= pieces[:, 4].max() / 3].T
+        return slice(0, shape[0]), slice(0, shape[1])
+    _, _, width, height, area = pieces.T
+    cut_off = (area >= area.max() / 3) & (area < _PANEL_FILL * width * height)
+    left, top, width, height, _ = pieces[cut_off | (area == area.max())].T
     rows, columns = (
         slice(int(start.min()) * skip, min(int((start + extent).max()) * skip, size))
-        for start, extent, size in zip((top, left), (height, width), frame.shape, strict=True)
+        for start, extent, size in zip((top, left), (height, width), shape, strict=True)
     )
     return rows, columns

@@ -19,13 +19,32 @@ def simulate(
     body: Body, rng: np.random.Generator, *, of_kidney: bool = True, rows: int = 128
 ) -> tuple[Array, Array]:
     """A uint8 frame and its label. A view of another organ may still catch part of a kidney."""
-    section = random_section(body, rng, of_kidney=of_kidney)
-    fan, tissues = section.fan, random_tissues(section, rng)
-    echo_db = _cluttered(tissues.echo_db - _loss_db(tissues, fan, rng), tissues, fan, rng)
-    grey = _displayed(_received_db(echo_db, fan, rng), rng)
+    while True:
+        section = random_section(body, rng, of_kidney=of_kidney)
+        fan, tissues = section.fan, random_tissues(section, rng)
+        echo_db = _cluttered(tissues.echo_db - _loss_db(tissues, fan, rng), tissues, fan, rng)
+        grey = _displayed(_received_db(echo_db, fan, rng), rng)
+        if _can_be_outlined(grey, section.under_capsule_mm):
+            break
     inside = [(tissues.label >= value).astype(np.float32) for value in (1, 2)]
     frame, kidney, centre = cv2.split(fan.scan_convert(cv2.merge([grey, *inside]), rows))
     return np.rint(frame).astype(np.uint8), (kidney > 0.5).astype(np.uint8) + (centre > 0.5)
+
+
+def _can_be_outlined(grey: Array, under_capsule_mm: Array) -> bool:
+    """Whether enough of any kidney's edge shows: the more, the more it fills the frame.
+
+    A network that is asked for kidneys which cannot be seen finds them in every dark patch.
+    """
+    inner, outer = (np.abs(under_capsule_mm - at_mm) < 2.5 for at_mm in (4, -2))
+    if not inner.any():
+        return True
+    within, around = (
+        cv2.blur(grey * rim, (9, 9)) / (cv2.blur(rim.astype(np.float32), (9, 9)) + 1e-3)
+        for rim in (inner, outer)
+    )
+    shown = np.mean((around > 1.15 * within + 3)[inner])
+    return bool(shown > min(0.15 + 2.5 * np.mean(under_capsule_mm > 0), 0.6))
 
 
 def _loss_db(tissues: Tissues, fan: Fan, rng: np.random.Generator) -> Array:
@@ -65,7 +84,7 @@ def _cluttered(echo_db: Array, tissues: Tissues, fan: Fan, rng: np.random.Genera
     depths_mm = fan.depths_mm[kidney.any(axis=1)]
     start_mm = rng.uniform(40, 120)
     if depths_mm.size:
-        start_mm = float(depths_mm.max()) + rng.uniform(-8, 30)
+        start_mm = float(depths_mm.max()) + rng.uniform(-12, 30)
     wavy_mm = fan.depths_mm + noise(rng, 14, 14) * rng.uniform(0, 14)
     washed = step(wavy_mm, start_mm, rng.uniform(25, 70)) * rng.uniform(0.7, 1)
     level_db = float(np.median(echo_db[kidney] if depths_mm.size else echo_db[:80]))

@@ -17,7 +17,7 @@ MAX_FRAMES = 64
 def fitted(frame: Array, label: Array) -> tuple[Array, Array]:
     """A grey frame and its label, as inference would cut and shrink them."""
     view = View.of(frame)
-    kidney, centre = (view.fit(np.uint8(255) * (label >= value)) > 127 for value in (1, 2))
+    kidney, centre = (view.shrink(np.uint8(255) * (label >= value)) > 127 for value in (1, 2))
     return view.fit(frame), kidney.astype(np.uint8) + centre
 
 

@@ -97,7 +97,7 @@ def random_section(body: Body, rng: np.random.Generator, *, of_kidney: bool) -> 
         across, depth = rng.normal(size=3), rng.uniform(0.25, 0.6) * fan.depth_mm
         kidney = min(body.kidneys, key=lambda k: np.linalg.norm(k.centre_mm - target))
     across = _unit(across - beam * (across @ beam)) * rng.choice((-1, 1))
-    angle = fan.half_angle * rng.uniform(-1, 1) * rng.choice((0.4, 0.95))
+    angle = fan.half_angle * rng.uniform(-1, 1) * rng.choice((0.45, 1.05))
     aim = (fan.radius_mm + depth) * np.array([np.cos(angle), np.sin(angle)], np.float32)
     plane = fan.points_mm - aim[:, None, None] + _bends_mm(rng)
     axes = np.stack([beam * rng.uniform(0.92, 1.15), across], axis=1) / size
@@ -119,7 +119,7 @@ def _kidney_view(body: Body, kidney: Kidney, rng: np.random.Generator) -> tuple[
     turn = rng.choice((0, np.pi / 2, rng.uniform(0, np.pi)), p=(0.42, 0.3, 0.28))
     turn += rng.normal(0, 0.15)
     across = np.cos(turn) * kidney.long_axis + np.sin(turn) * np.cross(beam, kidney.long_axis)
-    off_centre = rng.normal(0, 4.5, 3) + kidney.long_axis * rng.normal(0, 16)
+    off_centre = rng.normal(0, 4.5, 3) + kidney.long_axis * rng.normal(0, 18)
     return kidney.centre_mm + off_centre, beam, across
 
 

@@ -39,7 +39,8 @@ def random_tissues(section: Section, rng: np.random.Generator) -> Tissues:
     fluid = np.maximum(fluid, _gall_bladder(section, rng) * deep)
     lean = step(section.density, _FAT_BELOW, 0.15)
     bowel = step(noise(rng, 14, 14), rng.uniform(0.3, 2.5), 0.5) * (1 - gland)
-    gas = step(noise(rng, 3, 6) * bowel, rng.uniform(0.9, 2.6), 0.4)
+    beside = step(section.under_capsule_mm, -12, 4) * step(noise(rng, 7, 9), 0.5, 0.5)
+    gas = step(noise(rng, 3, 6) * np.maximum(bowel, beside), rng.uniform(0.7, 2.4), 0.4)
     barrier = np.maximum(step(section.barrier, 0.45, 0.4), gas) * deep
 
     fat_db = rng.triangular(-2, 3, 12)
@@ -48,6 +49,7 @@ def random_tissues(section: Section, rng: np.random.Generator) -> Tissues:
     echo = mix(echo, _gland(rng), gland)
     echo += _sheen(lean + gland, rng, 14) + _sheen(fluid, rng, 22)
     echo += _perirenal(section, rng) * (1 - 0.7 * gland)
+    echo += _glints(beside, rng) * (1 - 0.7 * gland) + barrier * rng.uniform(0, 14)
     echo = mix(echo, _FLUID_DB, fluid)
     echo = mix(echo, _body_wall(section, wall, rng), wall) + _sheen(wall, rng, 16)
     renal, sinus, urine = _kidney(section, rng, fat_db)
@@ -111,7 +113,13 @@ def _gall_bladder(section: Section, rng: np.random.Generator) -> Array | float:
 def _perirenal(section: Section, rng: np.random.Generator) -> Array:
     """A rim of fat, in places, which is brightest where it faces the probe."""
     rim = step(section.under_capsule_mm + 2 * noise(rng, 9, 12), -rng.uniform(0, 7), 3)
-    return np.asarray(rim * _facing(section) * rng.uniform(-2, 10))
+    return np.asarray(rim * _facing(section) * rng.uniform(-2, 13))
+
+
+def _glints(beside: Array, rng: np.random.Generator) -> Array:
+    """Ragged bright patches that are no sinus, above all beside the kidney."""
+    patches = np.maximum(beside * rng.random(), step(noise(rng, 4, 5), rng.uniform(1.6, 3), 0.6))
+    return np.asarray(patches * np.maximum(1 + 0.6 * noise(rng, 1.2, 2.2), 0) * rng.uniform(4, 16))
 
 
 def _capsule(section: Section, rng: np.random.Generator) -> Array:
@@ -135,7 +143,7 @@ def _kidney(section: Section, rng: np.random.Generator, fat_db: float) -> tuple[
     diseased = rng.random() < 0.07
     cortex_db = rng.uniform(0, 6) if diseased else min(rng.uniform(-11, 2), fat_db - 1)
     # Only a section near a pole or the surface misses the sinus.
-    edge = min(rng.uniform(0.55, 0.9), max(0.78 * float(section.centrality.max()), 0.5))
+    edge = min(rng.uniform(0.55, 0.9), max(0.78 * float(section.centrality.max()), 0.6))
     centrality = section.centrality + noise(rng, 3, 3) * rng.uniform(0.03, 0.16)
     centrality *= 1 + noise(rng, 9, 12) * rng.uniform(0, 0.18)
     sinus = step(centrality, edge, rng.uniform(0.08, 0.3))
@@ -144,7 +152,7 @@ def _kidney(section: Section, rng: np.random.Generator, fat_db: float) -> tuple[
     cortex += noise(rng, 12, 16) * rng.uniform(0, 2.6)
     grain = rng.choice((0.8, 1.2, 1.6))
     patchy = noise(rng, grain, 1.5 * grain) * rng.uniform(0.2, 0.8) + 1
-    echo = mix(cortex, cortex_db + rng.triangular(2.5, 6, 18) * patchy, sinus)
+    echo = mix(cortex, cortex_db + rng.triangular(1, 5, 17) * patchy, sinus)
     urine = np.zeros_like(echo)
     if rng.random() < 0.05:
         urine = step(centrality, edge + rng.uniform(0.15, 0.35), 0.08)
