@@ -118,13 +118,13 @@ def memory(weights, tiles, steps):
 def main():
     parser = options(__doc__)
     parser.add_argument("part", choices=("borders", "simulation", "memory"))
-    parser.add_argument("--steps", type=int, help="by default 80 for each mouse tile, or else 400")
+    parser.add_argument("--steps", type=int, help="by default 240 for each mouse tile, or else 400")
     asked = parser.parse_args()
     weights = load_weights(MODEL, asked.weights)
     tiles = {split: public.tiles(asked.data, split) for split in ("train", "test")}
     if asked.part == "borders":
         mice = [tile for tile in tiles["test"] if tile.source == "aachen_mouse"]
-        borders(weights, mice, asked.steps or 80)
+        borders(weights, mice, asked.steps or 240)
     elif asked.part == "simulation":
         simulation(weights, asked.steps or 400)
     else:

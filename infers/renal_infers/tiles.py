@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import cc3d
@@ -12,8 +12,9 @@ from renal_core.errors import GeometryError, ModalityError, TooLargeError
 from renal_core.formats.slide import Slide
 from renal_core.labels import Pas
 from renal_core.measurements.biopsy import measure_biopsy, um_per_px_of
+from renal_core.models import Stage
 from renal_core.models.pas import FAMILIES
-from renal_core.pictures import RGB, frames_of
+from renal_core.pictures import RGB, frame_view, frames_of
 from renal_core.resample import Lattice, nearest
 from renal_core.structures import Structure, parted
 from renal_core.volume import Array, Volume
@@ -26,6 +27,9 @@ from renal_infers.tissue import Tissue, find_tissue
 #: A tile's results are all held at once. Anything larger must come as a slide.
 MAX_TILE_MM2 = 100
 
+#: Training patches favour glomeruli, so the network's odds on them are this much too high.
+_GLOMERULUS_ODDS = 2
+
 
 @dataclass(frozen=True, eq=False)
 class TileSegmentation(Segmentation):
@@ -35,7 +39,7 @@ class TileSegmentation(Segmentation):
     expected = ()
 
     def view(self, volume: Volume) -> Volume:
-        return _as_frames(volume)
+        return frame_view(volume)
 
 
 class TileSegmenter(Segmenter):
@@ -60,9 +64,15 @@ class TileSegmenter(Segmenter):
             _paste(block, label, um_per_px)
             structures += block.structures
         drawn = scan.with_array(label[None].T)
-        crop = self._crop(slide, sweep.windows, _as_frames(drawn))
+        crop = self._crop(slide, sweep.windows, frame_view(drawn))
         tissue_mm2 = max(find_tissue(slide).mean(), np.count_nonzero(label) / label.size) * area_mm2
         return TileSegmentation(scan, drawn, [crop], structures, float(tissue_mm2))
+
+    def predict(self, stage: Stage, image: Array, hints: Array | None = None) -> Array:
+        found = super().predict(stage, image, hints)
+        glomerulus = found[Pas.glomerulus - 1]
+        glomerulus /= glomerulus + _GLOMERULUS_ODDS * (1 - glomerulus)
+        return found
 
     def measure(self, segmentation: Segmentation) -> dict[str, Any]:
         assert isinstance(segmentation, TileSegmentation)
@@ -108,10 +118,6 @@ def colours_and_scale(tile: Volume) -> tuple[Array, tuple[float, float]]:
     across, down = um_per_px_of(tile)
     # A file holds the affine at single precision, and 1 µm must stay 1 µm.
     return frames_of(tile)[0], (round(across, 5), round(down, 5))
-
-
-def _as_frames(volume: Volume) -> Volume:
-    return replace(volume, array=volume.array.T, affine=volume.affine[:, [2, 1, 0, 3]])
 
 
 def _paste(block: Block, label: Array, um_per_px: tuple[float, float]) -> None:
