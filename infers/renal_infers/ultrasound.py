@@ -16,9 +16,13 @@ from renal_infers.segmenter import Crop, Segmentation, Segmenter
 from renal_infers.ultrasound_view import View, grey, planes
 
 #: A kidney has at least this many cells, and somewhere at least this probability.
-_MIN_CELLS, _MIN_PEAK = 50, 0.5
+_MIN_CELLS, _MIN_PEAK = 70, 0.35
 
-_EDGE = 0.5
+#: The cells that get a second look.
+_MIDDLE = slice(0, 40), slice(5, 59)
+
+#: The outline follows this share of the highest probability.
+_EDGE = 0.45
 _AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -66,13 +70,22 @@ class UsSegmenter(Segmenter):
         region before and after the anatomical rules."""
         view = View.of(frame)
         fitted = view.fit(frame)
-        both = np.stack([planes(fitted), planes(fitted[:, ::-1])])
-        straight, mirrored = self.predict(self.model.segmenter, both).swapaxes(0, 1)
-        probability = (straight + mirrored[..., ::-1]) / 2
+        probability = self._probability(fitted)
         kept = _one_kidney(probability)
         if kept.any():
             _paint(label, view, kept)
         return view, fitted, probability, kept
+
+    def _probability(self, fitted: Array) -> Array:
+        """The mean of two looks: at the whole fan, and at its middle, enlarged and mirrored."""
+        middle = fitted[tuple(slice(2 * part.start, 2 * part.stop) for part in _MIDDLE)]
+        closer = cv2.resize(middle[:, ::-1], fitted.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        both = np.stack([planes(fitted), planes(closer)])
+        first, second = self.predict(self.model.segmenter, both).swapaxes(0, 1)
+        for region, again in zip(first, second, strict=True):
+            part = region[_MIDDLE]
+            part[:] = (part + cv2.resize(again[:, ::-1], part.shape[::-1])) / 2
+        return np.array(first)
 
 
 def _one_kidney(probability: Array) -> Array:
