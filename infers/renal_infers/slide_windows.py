@@ -87,7 +87,8 @@ class Windows:
 
 
 def _bell(count: int) -> Array:
-    return np.exp(-0.5 * (np.linspace(-0.5, 0.5, count, dtype=np.float32) / _SIGMA) ** 2)
+    places = np.linspace(-0.5, 0.5, count, dtype=np.float32)
+    return np.asarray(np.exp(-0.5 * (places / _SIGMA) ** 2))
 
 
 def box(start: Array, stop: Array) -> tuple[slice, slice]:
