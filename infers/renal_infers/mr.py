@@ -20,6 +20,9 @@ from renal_infers.segmenter import Crop, Segmentation, Segmenter
 
 _ZOOMS = (1.0, 1.1, 0.91)
 
+#: The later observers stand back from more voxels than this, which saves time on large organs.
+_MOST_VOXELS, _FARTHEST = 450_000, 0.75
+
 #: In the stage's voxels, how much the later observers see around what the first suspects.
 _MARGIN = np.array([1, 10, 10])
 _SUSPECTED = 0.2
@@ -96,7 +99,8 @@ class MrSegmenter(Segmenter):
         if suspected is None:
             return opinions
         box = grow_box(suspected, _MARGIN, base.shape)
-        for observer, zoom in enumerate(_ZOOMS[1 : heads[0]], start=1):
+        back = np.clip(np.sqrt(_MOST_VOXELS / image[box].size), _FARTHEST, 1)
+        for observer, zoom in enumerate(back * np.array(_ZOOMS[1 : heads[0]]), start=1):
             within = self._lattice(box, np.array([1, 1 / zoom, 1 / zoom]))
             own = Lattice(
                 base.origin + within.origin * base.step, within.step * base.step, within.shape

@@ -8,8 +8,8 @@ from renal_core.models import Stage
 from renal_core.volume import Array
 from renal_infers.runtime import Runnable
 
-#: Pixels given to the network at a time, which bounds its memory.
-_PIXELS_AT_ONCE = 1 << 20
+#: Pixels given to the network at a time, times its first width. It bounds the memory.
+_FEATURES_AT_ONCE = 1 << 24
 
 
 def probabilities(
@@ -29,7 +29,7 @@ def probabilities(
     reach = np.arange(-design.context, design.context + 1)
     # No fewer slices than features travel between neighbours.
     overlap = len(design.channels) if design.context else 0
-    run = max(_PIXELS_AT_ONCE // (height * width), 4 * overlap, 1)
+    run = max(_FEATURES_AT_ONCE // (design.channels[0] * height * width), 4 * overlap, 1)
     logits = np.empty((design.observers * design.outputs, depth, height, width), np.float32)
     for start in range(0, depth, run):
         first, last = max(start - overlap, 0), min(start + run + overlap, depth)
@@ -42,4 +42,7 @@ def probabilities(
         if hints is not None:
             slices[:, design.planes :] = hints[:, first:last].swapaxes(0, 1)
         logits[:, start : start + run] = network(slices)[start - first :][:run].swapaxes(0, 1)
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))
+    # The logistic function, in place. A logit of -80 is as good as any lower one.
+    np.exp(np.minimum(np.negative(logits, out=logits), 80, out=logits), out=logits)
+    logits += 1
+    return np.asarray(np.reciprocal(logits, out=logits))

@@ -35,7 +35,7 @@ def test_running_a_long_stack_in_parts_leaves_no_seam(abdomen, monkeypatch):
     network = load_network(stage.architecture, WEIGHTS.stages[stage.name], "cpu")
     image = abdomen[0].canonical().array[:, 8::3, 8::3][:, :80, :80].clip(*MODEL.window)
     whole = stages.probabilities(network, stage, image.astype(np.float32), MODEL.window)
-    monkeypatch.setattr(stages, "_PIXELS_AT_ONCE", 1)
+    monkeypatch.setattr(stages, "_FEATURES_AT_ONCE", 1)
     parts = stages.probabilities(network, stage, image.astype(np.float32), MODEL.window)
     assert np.allclose(parts, whole, atol=1e-3)
 

@@ -88,17 +88,17 @@ def test_missing_values_count_as_air(abdomen, result):
 
 def test_what_is_not_ct_is_refused(abdomen):
     with pytest.raises(ModalityError, match="this is MR"):
-        renal.segment(replace(abdomen[0], modality="MR"))
+        renal.segment(replace(abdomen[0], modality="MR"), model="ct_kidney_tumor")
     with pytest.raises(ModalityError, match="Hounsfield"):
         renal.segment(abdomen[0].with_array(abdomen[0].array + 1100))
     with pytest.raises(TooLargeError, match="voxel size"):
         renal.segment(Volume(abdomen[0].array, abdomen[0].affine * 1000))
 
 
-def test_real_mr_is_refused(data):
+def test_the_ct_model_refuses_real_mr(data):
     for path in (data / "mr_chaos_t2/test").glob("*.nii.gz"):
         with pytest.raises(ModalityError, match="looks like MR"):
-            renal.segment(path)
+            renal.segment(path, model="ct_kidney_tumor")
 
 
 def test_a_real_healthy_scan_has_two_kidneys_and_no_tumour(healthy):

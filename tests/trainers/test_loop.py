@@ -64,13 +64,13 @@ def test_a_run_that_is_cut_short_resumes_and_learns(abdomen, tmp_path, monkeypat
     monkeypatch.setattr(loop, "_REPORT_SECONDS", -1)
     source, reports = patches(*abdomen, MODEL.finder), []
 
-    def run(until):
+    def run(until, steps=60):
         def report(progress):
             reports.append(progress)
             if progress.step == until:
                 raise KeyboardInterrupt
 
-        schedule = Schedule(batch=6, patch=(2, 32, 32), learning_rate=8e-3, steps=60)
+        schedule = Schedule(batch=6, patch=(2, 32, 32), learning_rate=8e-3, steps=steps)
         train(
             Network(MODEL.finder.architecture),
             source,
@@ -85,3 +85,5 @@ def test_a_run_that_is_cut_short_resumes_and_learns(abdomen, tmp_path, monkeypat
     assert [progress.step for progress in reports] == list(range(1, 61))
     losses = [progress.loss for progress in reports]
     assert np.mean(losses[50:]) < 0.7 * np.mean(losses[:5])
+    run(until=None, steps=62)
+    assert [progress.step for progress in reports[60:]] == [61, 62]

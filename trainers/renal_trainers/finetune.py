@@ -32,7 +32,7 @@ def fine_tune(run: RunFolder, device: torch.device, rank: int = 0) -> None:
     if plan is None:
         raise FileNotFoundError(f"no run is prepared in {run.path}")
     start = load_weights(model_named(plan.model), run.start)
-    model, recipe, stages = start.model, recipe_for(start.model), {}
+    model, recipe, stages = start.model, recipe_for(start.model), dict[str, Any]()
     notes: dict[str, Any] = {"parent": start.version, "scans": len(plan.training)}
     # A resumed run must not draw the same patches again.
     rng = np.random.default_rng([rank, len(run.curve())])

@@ -29,6 +29,8 @@ def launch(
 
         processes = torch.cuda.device_count()
     processes, environment = processes or 1, dict(os.environ)
+    # Threads that spin while they wait for each other crawl on a machine that is also serving.
+    environment.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     command = [sys.executable]
     if torchrun or processes > 1:
         command += ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]

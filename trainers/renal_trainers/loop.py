@@ -49,6 +49,9 @@ class Schedule:
     """The share of the run after which batch normalisation is fixed, as it is in use. A network
     otherwise leans on the statistics of its small batches."""
 
+    def share_done(self, step: int, seconds: float) -> float:
+        return min(max(step / self.steps, seconds / self.seconds), 1.0)
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -78,7 +81,8 @@ def train(
     if checkpoint and checkpoint.exists():
         progress = _resume(checkpoint, network, optimizer)
     run = DistributedDataParallel(network) if distributed.is_initialized() else network
-    step, done, seconds = progress.step, progress.done, progress.seconds
+    step, seconds = progress.step, progress.seconds
+    done = schedule.share_done(step, seconds)  # A finished run goes on if its budget has grown.
     losses: list[Tensor] = []
     clock = None
     while done < 1:
@@ -94,7 +98,7 @@ def train(
         # The first step is not timed: it holds cuDNN's tuning.
         now = time.monotonic()
         step, seconds, clock = step + 1, seconds + now - (clock or now), now
-        done = min(max(step / schedule.steps, seconds / schedule.seconds), 1.0)
+        done = schedule.share_done(step, seconds)
         if done == 1 or seconds - progress.seconds > _REPORT_SECONDS:
             progress = Progress(step, seconds, done, torch.stack(losses).mean().item())
             losses.clear()

@@ -14,6 +14,8 @@ MR_KIDNEY_LIVER = Model(
         "segmenter",
         spacing_mm=(6.0, 2.5, 2.5),
         regions=(frozenset({Mr.kidney_right, Mr.kidney_left}), frozenset({Mr.liver})),
-        architecture=Architecture((8, 24, 40, 64, 96), (0, 0, 1, 1, 1), context=1, outputs=2, observers=3),
+        architecture=Architecture(
+            (8, 24, 40, 64, 96), (0, 0, 1, 1, 1), context=1, outputs=2, observers=3
+        ),
     ),
 )

@@ -45,7 +45,7 @@ def t2_signal(hu: Array, tissues: Array, spacing_mm: Array, rng: np.random.Gener
     curves[Tissue.air] = 0.01
     # Whatever is as dark as fat or gas on CT is that, whichever outline it is in.
     curves[1:-1] += (curves[0] - curves[1:-1]) * np.interp(_HU, (-70, -10), (1, 0))
-    signal = curves.astype(np.float32)[tissues, rows]
+    signal: Array = curves.astype(np.float32)[tissues, rows]
     # Loops of bowel that are full of fluid are what gets taken for cysts.
     fluid = smooth_noise(hu.shape, spacing_mm, rng.uniform(14, 35), rng) - rng.uniform(0, 1)
     filled = (tissues == Tissue.bowel) & (fluid > 0) & (hu > 0)
@@ -58,5 +58,5 @@ def smooth_noise(
 ) -> Array:
     """Of about half a unit's strength."""
     step = np.minimum(spacing_mm / size_mm, 1)
-    knots = rng.standard_normal((shape * step).astype(int) + 2, np.float32)
+    knots = rng.standard_normal([int(size) + 2 for size in step * shape], np.float32)
     return resample(knots, Lattice(np.zeros(3), step, shape))

@@ -30,7 +30,7 @@ def _public_patches(
 RECIPE = Recipe(
     public=_public_patches,
     shipping={
-        ("segmenter", "cpu"): Schedule(5, (3, 96, 96), 4e-3, settle_at=0.8),
+        ("segmenter", "cpu"): Schedule(4, (4, 96, 96), 4e-3, settle_at=0.6),
         ("segmenter", "cuda"): Schedule(32, (8, 128, 128), 2e-3),
     },
     site=MrPatches,

@@ -110,7 +110,7 @@ def _field_of_view(
     """The thin slices' affine to the anatomy's canonical mm, and their shape."""
     size_mm = anatomy.image.spacing_mm * anatomy.image.shape
     points = np.argwhere(anatomy.organs[:, ::2, ::2, ::2].sum(axis=0) > 0.5)
-    ends = [points.min(axis=0), points.max(axis=0)] * (2 * anatomy.image.spacing_mm)
+    ends = 2 * anatomy.image.spacing_mm * [points.min(axis=0), points.max(axis=0)]
     for growth in growths:
         reach = 1.25 * np.cbrt(growth.factor) * np.linalg.norm(growth.shape_mm, axis=0)
         ends = np.vstack([ends, growth.centre_mm + growth.shift_mm + np.outer((-1, 1), reach)])
