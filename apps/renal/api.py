@@ -6,7 +6,6 @@ import json
 import os
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,12 +66,11 @@ class Job:
     def segmenter(self, modality: str | None) -> Segmenter:
         return load_segmenter((self.model or model_for(modality)).name, self.device, self.weights)
 
-    def warm_up(self) -> None:
-        """Load what any scan will need, which is best done while the first is being read."""
-        if self.model:
-            self.segmenter(None)
-        elif resolve_device(self.device) == "cpu":
-            import_module("renal_infers.cpu_runtime")
+    def warm_up(self, source: Source) -> None:
+        """Load the model that a scan is likely to need, which is best done while it is read."""
+        resolve_device(self.device)
+        if self.model or not (self.weights or source.is_picture):
+            self.segmenter("CT")
 
     def read(self, source: Source) -> Volume | None:
         """None for a whole slide."""

@@ -69,7 +69,7 @@ def segment(
         for source, reading in bar.track(
             batch.read_ahead(sources, job.read), total=len(sources), description="Segmenting"
         ):
-            job.warm_up()
+            job.warm_up(source)
             try:
                 if dicom and source.dicom is None:
                     raise RenalError("--dicom needs a DICOM series of CT or MR, as a SEG does")
