@@ -87,6 +87,17 @@ class Volume:
             step[axis, 3], _, step[axis, axis] = part.indices(size)
         return replace(self, array=self.array[box], affine=self.affine @ step)
 
+    def sparse(self, count: int) -> Volume:
+        """A view of evenly spaced voxels, at least ``count`` along each axis that has so many."""
+        return self._every(np.array(self.shape) // count)
+
+    def thinned(self, spacing_mm: Array | float) -> Volume:
+        """A view that skips as many voxels as it can without exceeding a spacing."""
+        return self._every(spacing_mm // self.spacing_mm)
+
+    def _every(self, steps: Array) -> Volume:
+        return self.crop(tuple(slice(None, None, max(int(step), 1)) for step in steps))
+
     def canonical(self) -> Volume:
         """A view whose axes run as nearly as possible to the head, the back and the left.
 
