@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_PARTIAL = ".partial-"
+
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
@@ -16,7 +18,7 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
     With ``durable``, the file survives a power cut once the block has ended.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    partial = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
     try:
         yield partial
         if durable:
@@ -25,6 +27,12 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
         if durable:
             _sync(path.parent)
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Remove what a killed process was writing there."""
+    for partial in folder.glob(f"{_PARTIAL}*"):
         partial.unlink(missing_ok=True)
 
 

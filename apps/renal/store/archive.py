@@ -54,6 +54,9 @@ class Archive:
         self._listed = state
         return listing
 
+    def sweep(self) -> None:
+        """An archive keeps an instance whole, or not at all."""
+
     def scan_path(self, scan: Scan) -> Path:
         return self._cache.path(scan)
 

@@ -15,7 +15,7 @@ from renal.store.records import DRAFT, FINAL, TICK_SECONDS, WHOLE_SLIDE, Label, 
 from renal.store.scan_cache import ScanCache
 from renal.store.workspace import Workspace
 from renal_core.errors import NotFoundError, RenalError
-from renal_core.files import replacing
+from renal_core.files import remove_partials, replacing
 from renal_core.formats.label_files import read_label
 from renal_core.formats.ultrasound_video import VIDEO_SUFFIXES
 from renal_core.formats.volumes import (
@@ -82,6 +82,11 @@ class Folder:
         self._labels = {key: self._labels.get(key) or self._found(key) for key in references}
         self._seen = files, series, references
         return Listing([*scans.values()], [x for x in self._labels.values() if x.scan in scans])
+
+    def sweep(self) -> None:
+        for folder in (self.path, *(self.path / _LABELS).glob("*/")):
+            with suppress(OSError):  # It may have become read-only.
+                remove_partials(folder)
 
     def scan_path(self, scan: Scan) -> Path:
         if not self._is_dicom(scan):

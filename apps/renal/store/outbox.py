@@ -5,16 +5,18 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from renal.store.records import Label
+from renal.store.workspace import StorageError
 from renal_core.errors import RenalError, UnavailableError
 
 if TYPE_CHECKING:
-    from renal.store.datastore import Datastore
+    from renal.store.label_store import LabelStore
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS = 2.0, 300.0
 class Outbox:
     """The rows of ``labels`` that are pending. A row's ``problem`` says what holds it up."""
 
-    def __init__(self, store: Datastore) -> None:
+    def __init__(self, store: LabelStore) -> None:
         self._store, self._backend, self._workspace = store, store.backend, store.workspace
         self._among_threads = threading.Lock()
         self._among_processes = FileLock(store.workspace.path / "outbox.lock")
@@ -43,7 +45,7 @@ class Outbox:
         self._pauses.clear()
 
     def _try(self, version: int) -> bool:
-        """False if the next label would only wait for the same time-out."""
+        """False if the next label would only meet the same time-out, or the same full disk."""
         with self._among_threads, self._among_processes:
             query = "SELECT * FROM labels WHERE version = ? AND pending"
             for label in map(Label.from_row, self._workspace.rows(query, version)):
@@ -51,7 +53,7 @@ class Outbox:
                     self._deliver(label)
                 except Exception as error:  # Whatever it is, the other labels must get through.
                     self._put_off(label, error)
-                    return not isinstance(error, UnavailableError)
+                    return not isinstance(error, UnavailableError | StorageError)
         self._pauses.pop(version, None)
         return True
 
@@ -77,4 +79,5 @@ class Outbox:
         problem = str(error) if isinstance(error, RenalError | OSError) else repr(error)
         if problem != label.problem:
             logger.warning("Label version %d is kept, but not yet sent", label.version)
-            self._workspace.set_label(label.version, problem=problem)
+            with suppress(StorageError):  # It stays pending, and its save has not failed.
+                self._workspace.set_label(label.version, problem=problem)

@@ -25,6 +25,16 @@ KEPT = "kept-"
 #: The least time between two versions of a label.
 TICK_SECONDS = 1e-3
 
+#: The current label of each scan and tag.
+CURRENT = """labels.version = (
+    SELECT version FROM labels AS other
+    WHERE other.scan = labels.scan AND other.tag = labels.tag AND NOT other.withdrawn
+    ORDER BY time DESC, version DESC LIMIT 1)"""
+
+#: Whether the row of ``scans`` has a final label that a person made.
+LABELLED = f"""EXISTS (
+    SELECT 1 FROM labels WHERE labels.scan = scans.id AND tag = '{FINAL}' AND NOT withdrawn)"""
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -96,6 +106,9 @@ class Backend(Protocol):
 
     def poll(self) -> Listing | None:
         """The contents, or None if they are as at the last call."""
+
+    def sweep(self) -> None:
+        """Remove what a killed server was writing there."""
 
     def scan_path(self, scan: Scan) -> Path:
         """A local file with the scan's voxels, on the grid that viewers see; or a whole slide."""

@@ -34,6 +34,9 @@ _SLIDE = ".slide"
 #: A path that was handed out this recently may be about to be opened.
 IN_USE_SECONDS = 10.0
 
+#: Labels need room on the same disk. It leaves this much free, or this share of a small disk.
+_SPARE_BYTES, _SPARE_SHARE = 2e9, 0.05
+
 #: Gives a scan's DICOM files. It may put them in the folder, which is temporary.
 Fetch = Callable[[Scan, Path], Source]
 
@@ -56,8 +59,10 @@ class ScanCache:
                 _origin_path(path).stat()
                 os.utime(path)
             except FileNotFoundError:
-                self._fill(scan, path)
-                self._evict(keep=path)
+                try:
+                    self._fill(scan, path)
+                finally:
+                    self._evict(keep=path)
         return path / "0.dcm" if suffix == _SLIDE else path
 
     def origin(self, scan: Scan) -> Origin:
@@ -89,8 +94,10 @@ class ScanCache:
                     size = sum(part.stat().st_size for part in parts)
                     files.append((entry.stat().st_mtime, size, entry.path))
         total = sum(size for _, size, _ in files)
+        disk = shutil.disk_usage(self._folder)
+        room = total + disk.free - min(_SPARE_BYTES, _SPARE_SHARE * disk.total)
         for used, size, name in sorted(files):
-            if total <= self._limit_bytes or time.time() - used < IN_USE_SECONDS:
+            if total <= min(self._limit_bytes, room) or time.time() - used < IN_USE_SECONDS:
                 break
             if (path := Path(name)) != keep:
                 _origin_path(path).unlink(missing_ok=True)

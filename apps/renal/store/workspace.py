@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import shutil
 import sqlite3
@@ -13,10 +14,22 @@ from pathlib import Path
 from typing import Any
 
 from renal_core.errors import RenalError
+from renal_core.files import remove_partials
 
 FORMAT_VERSION = 1
 
 _SCHEMA = Path(__file__).with_name("schema.sql")
+
+#: SQLite's failures that are the disk's, and not the statement's.
+_FULL = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE
+_FAILING = (
+    sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+)  # fmt: skip
+
+
+class StorageError(OSError):
+    """The database cannot be read or written. It says nothing about the scan in hand."""
 
 
 class Workspace:
@@ -45,7 +58,15 @@ class Workspace:
 
     def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
         """Run one statement. Outside a transaction, a change is durable when this returns."""
-        return self._connection.execute(query, values).fetchall()
+        try:
+            return self._connection.execute(query, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0)
+            if code in _FULL:
+                raise StorageError(errno.ENOSPC, "the workspace's disk is full") from error
+            if code & 0xFF in _FAILING:
+                raise StorageError(errno.EIO, f"the workspace's database: {error}") from error
+            raise
 
     def packed_rows(self, columns: str, source: str) -> list[list[Any]]:
         """Many rows of texts and whole numbers, in one step.
@@ -63,9 +84,15 @@ class Workspace:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Make this thread's statements one change, which no other writer interleaves with."""
-        self._connection.execute("BEGIN IMMEDIATE")
-        with self._connection:
+        if hasattr(self._local, "connection") and self._connection.in_transaction:
             yield
+            return
+        self.rows("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.rows("COMMIT")
+        finally:
+            self._connection.rollback()
 
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(exist_ok=True)
@@ -80,8 +107,9 @@ class Workspace:
     def sweep(self) -> None:
         """Remove what a killed server left behind. Only a starting server may call this."""
         shutil.rmtree(self.path / "tmp", ignore_errors=True)
-        for partial in self.path.glob("*/.partial-*"):
-            partial.unlink()
+        # A run under training/ may be another process's, and is removed as a whole when it ends.
+        for folder in (self.path, *self.path.glob("*/"), *self.path.glob("models/*/")):
+            remove_partials(folder)
 
     @property
     def _connection(self) -> sqlite3.Connection:
