@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +14,9 @@ from collections.abc import Callable
 
 from renal_core.errors import RenalError
 from renal_trainers.run_folder import RunFolder
+
+#: With less room than this a checkpoint may not fit, and the log cannot say so.
+_FULL_BYTES = 64 << 20
 
 
 def launch(
@@ -37,9 +42,8 @@ def launch(
         command += shlex.split(torchrun) if torchrun else _on_loopback(environment)
     command += ["-m", "renal_trainers.finetune", str(run.path), "--tethered"]
     command += ["--cpu"] * (device == "cpu")
-    log = run.path / "training.log"
     with (
-        log.open("wb") as output,
+        run.log.open("wb") as output,
         subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment
         ) as child,
@@ -47,9 +51,15 @@ def launch(
         while child.poll() is None and not stop.wait(0.3):
             tick()
     if child.returncode and not stop.is_set():
-        lines = [line for line in log.read_text(errors="replace").splitlines() if "Error" in line]
-        cause = lines[0] if lines else f"it ended with status {child.returncode}"
-        raise RenalError(f"training failed: {cause} (see {log})")
+        raise _failure(run, child.returncode)
+
+
+def _failure(run: RunFolder, status: int) -> Exception:
+    if shutil.disk_usage(run.path).free < _FULL_BYTES:
+        return OSError(errno.ENOSPC, "training stopped, since the workspace's disk is full")
+    lines = [line for line in run.log.read_text(errors="replace").splitlines() if "Error" in line]
+    cause = lines[0] if lines else f"it ended with status {status}"
+    return RenalError(f"training failed: {cause} (see {run.log})")
 
 
 def _on_loopback(environment: dict[str, str]) -> list[str]:

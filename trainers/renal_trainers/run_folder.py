@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,8 @@ class RunFolder:
         self.path = path
         self.start = path / "start.safetensors"
         self.result = path / "result.safetensors"
+        self.log = path.with_name(f"{path.name}.log")
+        """Beside the folder, so that it outlasts a run that failed."""
 
     def plan(self) -> Plan | None:
         """None unless a run is prepared and can be taken up."""
@@ -47,6 +50,11 @@ class RunFolder:
 
     def set_plan(self, plan: Plan) -> None:
         self._write("plan.json", asdict(plan))
+
+    def discard(self) -> None:
+        """The plan goes first, so that half a run is never taken up."""
+        (self.path / "plan.json").unlink(missing_ok=True)
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def curve(self) -> list[dict[str, Any]]:
         """The ``stage``, ``step``, ``loss`` and the share ``done`` of the whole run, over time."""

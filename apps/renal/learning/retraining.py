@@ -75,7 +75,7 @@ class Retraining:
 
     def interrupted(self) -> bool:
         """Whether a run was begun that no process is working on."""
-        if not self.run.plan():
+        if not self.run.path.exists():
             return False
         try:
             with FileLock(self._lock_path, timeout=0):
@@ -110,21 +110,22 @@ class Retraining:
         # A run whose labels were withdrawn or replaced since must not be finished.
         if not (plan and plan.parent == self.registry.live and {*plan.training} <= finals.keys()):
             if not (self.new_labels() or (again and finals)):
-                shutil.rmtree(self.run.path, ignore_errors=True)
+                self.run.discard()
                 return {
                     "outcome": "unchanged",
                     "reason": "there is no new final label to learn from",
                 } | ({"skipped": unusable} if unusable else {})
             steps = steps or self.settings.train_steps or DEFAULT_STEPS[self.model.modality][device]
-            plan = self._prepare(finals, steps, stop, unusable)
+            try:
+                plan = self._prepare(finals, steps, stop, unusable)
+            except Exception:
+                self.run.discard()  # It may be what fills the disk.
+                raise
         if not stop.is_set() and not self.run.result.exists():
-            launch(
-                self.run, device=device, processes=self.settings.train_processes,
-                torchrun=self.settings.torchrun, stop=stop, tick=tick,
-            )  # fmt: skip
+            self._train(device, stop, tick)
         verdict = None if stop.is_set() else self._judge(plan, finals, stop)
         if verdict is None:
-            shutil.rmtree(self.run.path)
+            self.run.discard()
             return {"outcome": "stopped", "reason": "it was stopped on request"}
         event = self.registry.add(
             self.run.result, parent=plan.parent, outcome=verdict.outcome, reason=verdict.reason,
@@ -134,8 +135,21 @@ class Retraining:
             processes=load_weights(self.model, self.run.result).notes["processes"],
             seconds=round(time.monotonic() - began),
         )  # fmt: skip
-        shutil.rmtree(self.run.path)
+        self.run.discard()
         return event
+
+    def _train(self, device: str, stop: threading.Event, tick: Callable[[], None]) -> None:
+        before = self.run.curve()
+        try:
+            launch(
+                self.run, device=device, processes=self.settings.train_processes,
+                torchrun=self.settings.torchrun, stop=stop, tick=tick,
+            )  # fmt: skip
+        except RenalError:
+            # If it got no further it never will, and it would stand in the way of every later run.
+            if self.run.curve() == before:
+                self.run.discard()
+            raise
 
     def _prepare(
         self,
@@ -144,7 +158,7 @@ class Retraining:
         stop: threading.Event,
         skipped: dict[str, str],
     ) -> Plan:
-        shutil.rmtree(self.run.path, ignore_errors=True)
+        self.run.discard()
         self.run.path.mkdir()
         parent = self.registry.live
         shutil.copyfile(self.registry.path(parent), self.run.start)

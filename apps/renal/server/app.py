@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import sqlite3
 
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
@@ -18,6 +17,7 @@ from renal.server.routes import (
     home,
     infer,
     info,
+    jobs,
     labels,
     live,
     live_records,
@@ -63,6 +63,7 @@ def create_app(site: Site) -> ASGIApp:
         worklist,
         home,
         batch,
+        jobs,
         scans,
         labels,
         sessions,
@@ -79,7 +80,6 @@ def create_app(site: Site) -> ASGIApp:
         app.include_router(routes.router)
     app.add_exception_handler(errors.RenalError, _explain)
     app.add_exception_handler(OSError, _explain_storage)
-    app.add_exception_handler(sqlite3.OperationalError, _explain_storage)
     return Guard(app, site.workspace)
 
 
@@ -89,6 +89,6 @@ def _explain(_: Request, error: Exception) -> JSONResponse:
 
 
 def _explain_storage(_: Request, error: Exception) -> JSONResponse:
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "is full" in str(error)
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
     cause = getattr(error, "strerror", None) or error
     return JSONResponse({"detail": f"the server's storage failed: {cause}"}, 507 if full else 503)

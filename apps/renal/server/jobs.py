@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from renal_core.errors import BusyError, NotFoundError, RenalError
+from renal_core.errors import BusyError, NotFoundError, RenalError, UnavailableError
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +19,11 @@ Work = Callable[[threading.Event], Any]
 
 _JOBS_REMEMBERED = 20
 
-#: After a job was stopped or failed, none should start by itself for this long.
-_REST_SECONDS = 300
+#: After a job was stopped, none should start by itself for this long.
+_STOPPED_SECONDS = 300
+
+#: After a failure the rest is short, since most outages are, and doubles while they go on.
+_FIRST_REST_SECONDS, _LAST_REST_SECONDS = 10, 1800
 
 
 class Jobs:
@@ -32,6 +35,7 @@ class Jobs:
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._rested = 0.0
+        self._next_rest = _FIRST_REST_SECONDS
         self._thread: threading.Thread | None = None
 
     @property
@@ -56,14 +60,17 @@ class Jobs:
                 raise BusyError(f"a {self.kind} job is already running")
             self._jobs.append(job)
             self._stop = threading.Event()
+            failures: list[Exception] = []
             thread = self._thread = threading.Thread(
-                target=self._run, args=(job, work), daemon=True
+                target=self._run, args=(job, work, failures), daemon=True
             )
             thread.start()
         if not wait:
             return dict(job)
         thread.join()
-        if job["status"] == "ERROR":
+        for error in failures:
+            if isinstance(error, UnavailableError | OSError):
+                raise error
             raise RenalError(f"the {self.kind} job failed: {job['details']}")
         return job["result"]
 
@@ -79,15 +86,24 @@ class Jobs:
         self._thread.join(30)
         return self._jobs[-1]
 
-    def _run(self, job: dict[str, Any], work: Work) -> None:
+    def _run(self, job: dict[str, Any], work: Work, failures: list[Exception]) -> None:
         try:
             job["result"] = work(self._stop)
             status = "STOPPED" if self._stop.is_set() else "DONE"
         except Exception as error:
-            logger.error("A %s job failed", self.kind, exc_info=not isinstance(error, RenalError))
+            explained = isinstance(error, RenalError | OSError)
+            logger.error("A %s job failed", self.kind, exc_info=not explained)
+            failures.append(error)
             job["details"], status = [str(error)], "ERROR"
-        self._rested = 0 if status == "DONE" else time.monotonic() + _REST_SECONDS
+        self._rest(status)
         job |= {"status": status, "end_ts": _now()}
+
+    def _rest(self, status: str) -> None:
+        seconds = {"DONE": 0, "STOPPED": _STOPPED_SECONDS, "ERROR": self._next_rest}[status]
+        self._rested = time.monotonic() + seconds
+        self._next_rest = (
+            min(2 * seconds, _LAST_REST_SECONDS) if status == "ERROR" else _FIRST_REST_SECONDS
+        )
 
 
 def _now() -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import signal
 import socket
 import ssl
 from collections.abc import Callable
@@ -40,6 +41,8 @@ def run(
     with listener:
         # asyncio would leave Nagle's algorithm on for the connections of this listener.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # A service manager's stop must tidy up as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         site = Site(settings)
         try:
             site.start()

@@ -1,4 +1,4 @@
-"""Scoring and training jobs, and the versions of each model."""
+"""Starting scoring and training, and the versions of each model."""
 
 from typing import Any, Literal
 
@@ -32,16 +32,6 @@ def train_default(site: TheSite, user: Admin, run_sync: bool = False) -> Any:
     return {model: {"result": train(site, user, model, None, run_sync)}}
 
 
-@router.get("/train/")
-def training(site: TheSite, _: Annotator, all: bool = False, check_if_running: bool = False) -> Any:
-    return site.training_jobs.status(everything=all, only_running=check_if_running)
-
-
-@router.delete("/train/")
-def stop_training(site: TheSite, _: Admin) -> Any:
-    return site.training_jobs.stop()
-
-
 @router.post("/scoring/")
 @router.post("/scoring/{method}")
 def score(
@@ -51,16 +41,6 @@ def score(
     run_sync: bool = False,
 ) -> Any:
     return site.score(wait=run_sync)
-
-
-@router.get("/scoring/")
-def scoring(site: TheSite, _: Annotator, all: bool = False, check_if_running: bool = False) -> Any:
-    return site.scoring_jobs.status(everything=all, only_running=check_if_running)
-
-
-@router.delete("/scoring/")
-def stop_scoring(site: TheSite, _: Admin) -> Any:
-    return site.scoring_jobs.stop()
 
 
 @router.get("/model/info/{model}")
