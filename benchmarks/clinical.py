@@ -26,7 +26,7 @@ def masks(folder):
     with (folder / "cases.csv").open() as file:
         records = list(csv.DictReader(file))
     readers = label_set(str(folder), "kits", None).readers
-    cases = [measure_ct(readers[record["case"]]()) for record in records]
+    cases = [measure_ct(readers[record["case"]]("CT")[0]) for record in records]
     tumors = [case["lesions"][0] for case in cases]
     radical = np.array([record["procedure"].startswith("radical") for record in records])
     stated = np.array([10 * float(record["radiographic_size_cm"]) for record in records])

@@ -33,17 +33,21 @@ class Piece:
 def pieces(mask: Volume) -> list[Piece]:
     """The pieces of a boolean mask, largest first. Voxels that share a corner are connected."""
     numbered, count = cc3d.connected_components(np.ascontiguousarray(mask.array), return_N=True)
-    if not count:
-        return []
-    statistics = cc3d.statistics(numbered)
-    found = [
-        Piece(box, mask.crop(box).with_array(numbered[box] == number), int(voxels))
-        for number, (box, voxels) in enumerate(
-            zip(statistics["bounding_boxes"], statistics["voxel_counts"], strict=True)
-        )
-        if number
-    ]
-    return sorted(found, key=lambda piece: -piece.voxels)
+    # Sizes and boxes come from the runs, which are far fewer than the voxels.
+    starts, lengths = _runs(mask.array)
+    numbers = numbered[tuple(starts)].astype(int) - 1
+    first, last = np.full((3, count), max(mask.shape)), np.zeros((3, count), int)
+    for axis, ends in enumerate((starts[0], starts[1], starts[2] + lengths - 1)):
+        np.minimum.at(first[axis], numbers, starts[axis])
+        np.maximum.at(last[axis], numbers, ends)
+    voxels, found = np.bincount(numbers, lengths), []
+    for number in np.argsort(-voxels, kind="stable").tolist():
+        box = tuple(map(slice, first[:, number].tolist(), (last[:, number] + 1).tolist()))
+        affine = mask.affine.copy()
+        affine[:3, 3] = mask.to_mm(first[:, number])
+        own = Volume(numbered[box] == number + 1, affine, calibrated=mask.calibrated)
+        found.append(Piece(box, own, int(voxels[number])))
+    return found
 
 
 def points_mm(mask: Volume) -> Array:
@@ -54,20 +58,36 @@ def points_mm(mask: Volume) -> Array:
 
 def dilate(mask: Array) -> Array:
     """Add every voxel that shares a face, an edge or a corner with the mask."""
-    grown = mask.copy()
-    for axis in range(mask.ndim):
-        view, before = np.moveaxis(grown, axis, 0), np.moveaxis(grown.copy(), axis, 0)
-        view[1:] |= before[:-1]
-        view[:-1] |= before[1:]
-    return grown
+    padded, inner = _padded(mask)
+    flat = padded.ravel()
+    for step in padded.strides:
+        pairs = flat[step:] | flat[:-step]
+        np.bitwise_or(pairs[step:], pairs[:-step], out=flat[step:-step])
+    return np.ascontiguousarray(padded[inner])
 
 
 def shell(mask: Array) -> Array:
     """The voxels of a mask with a face that is not covered by the mask."""
-    core = np.zeros_like(mask)
-    inner = (slice(1, -1),) * mask.ndim
-    core[inner] = mask[inner]
-    for axis in range(mask.ndim):
-        for side in (slice(None, -2), slice(2, None)):
-            core[inner] &= mask[(*inner[:axis], side, *inner[axis + 1 :])]
-    return np.asarray(mask & ~core)
+    padded, inner = _padded(mask)
+    flat = padded.ravel()
+    core = flat.copy()
+    for step in padded.strides:
+        core[step:] &= flat[:-step]
+        core[:-step] &= flat[step:]
+    flat ^= core
+    return np.ascontiguousarray(padded[inner])
+
+
+def _padded(mask: Array) -> tuple[Array, Box]:
+    """With an empty border, so that neighbours are shifts of the flat array, which are quick."""
+    padded, inner = np.zeros(np.add(mask.shape, 2), bool), (slice(1, -1),) * mask.ndim
+    padded[inner] = mask
+    return padded, inner
+
+
+def _runs(mask: Array) -> tuple[Array, Array]:
+    """Where each stretch of voxels along the last axis starts, as (3, runs), and its length."""
+    padded, _ = _padded(mask)
+    flat = padded.ravel()
+    starts, stops = np.flatnonzero(flat[1:] != flat[:-1]).reshape(-1, 2).T
+    return np.array(np.unravel_index(starts + 1, padded.shape)) - 1, stops - starts

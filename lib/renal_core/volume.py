@@ -120,14 +120,17 @@ class Volume:
 
 def bounding_box(array: Array) -> Box | None:
     """The smallest box around the non-zero voxels, or None if there are none."""
-    box = [slice(0, size) for size in array.shape]
-    # The slowest axis in memory goes first: it discards the most for the least work.
-    for axis in np.argsort(np.abs(array.strides))[::-1]:
-        others = tuple(other for other in range(array.ndim) if other != axis)
-        filled = np.flatnonzero(array[tuple(box)].max(axis=others))
+    box, flipped = [slice(0)] * array.ndim, np.flatnonzero(np.array(array.strides) < 0).tolist()
+    # In the order of memory, each axis costs one pass over what is left, which then lacks it.
+    order = np.argsort(np.abs(array.strides))[::-1].tolist()
+    rest = np.flip(array, flipped).transpose(order)
+    for axis in order:
+        filled = np.flatnonzero(rest.max(axis=tuple(range(1, rest.ndim))))
         if not filled.size:
             return None
-        box[axis] = slice(int(filled[0]), int(filled[-1]) + 1)
+        start, stop, size = int(filled[0]), int(filled[-1]) + 1, len(rest)
+        box[axis] = slice(size - stop, size - start) if axis in flipped else slice(start, stop)
+        rest = rest[start:stop].max(axis=0)
     return tuple(box)
 
 

@@ -76,7 +76,7 @@ class Kidney:
         surface = thinned(whole.surface_mm, 4 * _SURFACE_SAMPLES)
         in_main = placed(main.mask, self.outline)[voxels_at(self.outline, surface)]
         beds = [thinned(x.shape.surface_mm, _SURFACE_SAMPLES) for x in self.lesions if x.attached]
-        near = np.concatenate([surface[in_main], _first_voxel_mm(main)[None], *beds])
+        near = np.asfortranarray(np.concatenate([surface[in_main], [_first_voxel_mm(main)], *beds]))
         strays = [piece for piece in others if _lies_apart(piece, near)]
         kept = self.outline.array.copy()
         for piece in strays:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from renal_core.masks import points_mm, shell
+from renal_core.masks import shell
 from renal_core.volume import Array, Volume
 
 _AXIAL_DIRECTIONS = 60
@@ -48,22 +49,20 @@ class Shape:
     @cached_property
     def surface_mm(self) -> Array:
         """The centres of its outermost voxels."""
-        return points_mm(self.mask.with_array(shell(self.mask.array)))
+        indices = np.array(np.unravel_index(self._surface, self._padded.shape), float) - 1
+        return np.asarray((self.mask.affine[:3, :3] @ indices).T + self.mask.affine[:3, 3])
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """Its centre, and its principal directions as rows, the longest last."""
-        # The sums over each axis hold all second moments, so no voxel needs to be listed.
-        counts, mean, second = self.mask.array.view(np.uint8), np.zeros(3), np.zeros((3, 3))
-        for a, b in ((0, 1), (1, 2), (2, 0)):
-            plane = counts.sum(axis=3 - a - b, dtype=np.uint16).astype(float)
-            share = (plane if a < b else plane.T) / plane.sum()
-            i, j = np.arange(share.shape[0]), np.arange(share.shape[1])
-            mean[a], second[a, a] = share.sum(axis=1) @ i, share.sum(axis=1) @ i**2
-            second[a, b] = second[b, a] = i @ share @ j
-        steps = self.mask.affine[:3, :3]
-        covariance = steps @ (second - np.outer(mean, mean)) @ steps.T
-        return self.mask.to_mm(mean), np.linalg.eigh(covariance)[1].T
+        # Each run of voxels along the last axis is known by its ends, which are on the surface.
+        first, last = (self._is_open(2, way) for way in (-1, 1))
+        lengths = (self._surface[last] - self._surface[first] + 1).astype(float)
+        middles = (self.surface_mm.T[:, first] + self.surface_mm.T[:, last]) / 2
+        centre, step = middles @ lengths / lengths.sum(), self.mask.affine[:3, 2]
+        offsets = middles - centre[:, None]
+        within_runs = np.outer(step, step) * (lengths @ (lengths**2 - 1)) / 12
+        return centre, np.linalg.eigh((offsets * lengths) @ offsets.T + within_runs)[1].T
 
     def principal_axes(self) -> list[Segment]:
         """The box along the principal axes, as its three midlines, longest first."""
@@ -74,7 +73,7 @@ class Shape:
         return sorted((Segment(centre - h, centre + h) for h in halves), key=lambda s: -s.length_mm)
 
     def longest_diameter(self) -> Segment:
-        surface, directions = self.surface_mm, spread_directions(_SEARCH_DIRECTIONS)
+        surface, directions = self._corners_mm(range(3)), spread_directions(_SEARCH_DIRECTIONS)
         centre, principal = self.moments
         if len(surface) == 1:
             return self._through(centre, self.mask.affine[:3, self.mask.spacing_mm.argmax()])
@@ -93,10 +92,11 @@ class Shape:
 
     def longest_axial_diameter(self) -> Segment:
         """The longest line within one of the patient's axial planes, however it was sliced."""
-        heights = self.surface_mm[:, 2]
+        corners = self._corners_mm(np.flatnonzero(self.mask.affine[2, :3] == 0))
+        heights = corners[:, 2]
         level = np.rint((heights - heights.min()) / np.abs(self.mask.affine[2, :3]).max())
         order = np.argsort(level, kind="stable")
-        surface, firsts = self.surface_mm[order], np.unique(level[order], return_index=True)[1]
+        surface, firsts = corners[order], np.unique(level[order], return_index=True)[1]
         angles = np.arange(_AXIAL_DIRECTIONS) * np.pi / _AXIAL_DIRECTIONS
         directions = np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1)
         along = directions @ surface.T
@@ -114,15 +114,35 @@ class Shape:
         return -self._tip_mm(-direction), self._tip_mm(direction)
 
     @cached_property
-    def _faces_mm(self) -> Array:
-        """The middle of each outer voxel face, except those between thick slices."""
-        padded, spacing = np.pad(self.mask.array, 1), self.mask.spacing_mm
-        faces = []
-        for axis in np.flatnonzero(spacing < 1.5 * np.median(spacing)):
-            changes = np.diff(padded, axis=axis)
-            indices = np.array(np.unravel_index(np.flatnonzero(changes), changes.shape), float).T
-            faces.append(indices - 1 + 0.5 * np.eye(3)[axis])
-        return self.mask.to_mm(np.concatenate(faces))
+    def _padded(self) -> Array:
+        return np.ascontiguousarray(np.pad(self.mask.array, 1))
+
+    @cached_property
+    def _surface(self) -> Array:
+        """Flat indices into ``_padded``."""
+        return np.flatnonzero(shell(self._padded))
+
+    def _is_open(self, axis: int, way: int, which: Array | slice = slice(None)) -> Array:
+        """Whether the next voxel along an axis is empty, for voxels of the surface."""
+        beside = self._surface[which] + way * self._padded.strides[axis]
+        return np.asarray(~self._padded.ravel().take(beside))
+
+    def _corners_mm(self, axes: Iterable[int]) -> Array:
+        """The surface without voxels that lie between two others, and so end no longest line."""
+        kept = np.arange(len(self._surface))
+        for axis in axes:
+            kept = kept[self._is_open(axis, -1, kept) | self._is_open(axis, 1, kept)]
+        return np.asarray(self.surface_mm[kept])
+
+    def _faces_mm(self, which: Array) -> Array:
+        """The middles of the outer faces of some surface voxels, but not between thick slices."""
+        spacing, centres = self.mask.spacing_mm, self.surface_mm[which]
+        faces = [
+            centres[self._is_open(axis, way, which)] + way * self.mask.affine[:3, axis] / 2
+            for axis in np.flatnonzero(spacing < 1.5 * np.median(spacing))
+            for way in (-1, 1)
+        ]
+        return np.concatenate(faces)
 
     def _tip_mm(self, direction: Array) -> float:
         """Where the shape ends, which is up to one step past its last voxel centre.
@@ -132,9 +152,10 @@ class Shape:
         """
         along = self.surface_mm @ direction
         last, step = float(along.max()), step_mm(self.mask, direction)
-        heights = self._faces_mm @ direction
+        faces = self._faces_mm(np.flatnonzero(along > last - (_CAP_STEPS + 1) * step))
+        heights = faces @ direction
         within = np.flatnonzero(heights > last - _CAP_STEPS * step)
-        cap, depth = self._faces_mm[within], (last - heights[within]) / step
+        cap, depth = faces[within], (last - heights[within]) / step
         if len(cap) < _MIN_CAP_FACES or np.ptp(depth) < 1.9:
             return last + step / 2
         a, b = np.linalg.svd(direction[None])[2][1:] @ (cap - cap.mean(axis=0)).T
@@ -185,5 +206,5 @@ def closest_pair(a: Array, b: Array) -> Segment:
 
 
 def nearest(points: Array, to: Array) -> Array:
-    offsets = points - to
-    return np.asarray(points[np.einsum("ij,ij->i", offsets, offsets).argmin()])
+    offsets = np.subtract(points.T, to[:, None], order="C")
+    return np.asarray(points[np.einsum("ij,ij->j", offsets, offsets).argmin()])

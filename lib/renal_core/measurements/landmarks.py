@@ -16,6 +16,9 @@ _HULL_DIRECTIONS = 160
 _HULL_POINTS = 12000
 _RIND_MM = 3.0
 
+#: So many rows of a grid against all planes of a hull still fit the processor's cache.
+_ROWS_AT_ONCE = 512
+
 #: A hollow counts as sinus from this depth; shallower ones are dents in the capsule.
 _SINUS_DEPTH_MM = 4.0
 _MIN_SINUS_ML = 0.3
@@ -72,9 +75,13 @@ class Hull:
         planes = (np.column_stack([-slopes[:, :2], room]) / rate[:, None]).astype(np.float32)
         rows = np.ones((3, grid.shape[0] * grid.shape[1]), np.float32)
         rows[:2] = np.indices(grid.shape[:2]).reshape(2, -1)
-        first, last = (planes[rate < 0] @ rows).max(axis=0), (planes[rate > 0] @ rows).min(axis=0)
-        along = np.arange(grid.shape[2], dtype=np.float32)
-        return np.asarray((along >= first[:, None]) & (along <= last[:, None])).reshape(grid.shape)
+        parts = np.array_split(rows, -(-rows.shape[1] // _ROWS_AT_ONCE), axis=1)
+        entries, exits, size = planes[rate < 0], planes[rate > 0], grid.shape[2]
+        start = np.concatenate([np.ceil((entries @ part).max(axis=0)) for part in parts])
+        stop = np.concatenate([np.floor((exits @ part).min(axis=0)) + 1 for part in parts])
+        before = np.tri(size + 1, size, -1, bool)
+        inside = before[stop.clip(0, size).astype(int)] > before[start.clip(0, size).astype(int)]
+        return np.asarray(inside).reshape(grid.shape)
 
     def dome_contains(self, points_mm: Array) -> Array:
         """Which of a tumour's points lie in an ellipsoid that continues the capsule around it.
@@ -148,15 +155,23 @@ def _span_mm(points: Array, direction: Array) -> tuple[float, float]:
 
 def _capsule_mm(kidney: Kidney, grid: Volume) -> Array:
     """The parenchyma's surface, without the thin rind that outlines often leave around a lesion."""
-    near = grid.array >= Ct.tumor.value
-    for axis, steps in enumerate(np.rint(_RIND_MM / grid.spacing_mm).clip(1).astype(int)):
-        view = np.moveaxis(near, axis, 0)
-        for _ in range(steps):
-            view[1:] |= view[:-1]
-            view[:-1] |= view[1:]
+    reach = np.rint(_RIND_MM / grid.spacing_mm).clip(1).astype(int)
+    near = _grown(grid.array >= Ct.tumor.value, reach)
     surface = thinned(kidney.body.surface_mm, _HULL_POINTS)
     clear = surface[~near[voxels_at(grid, surface)]]
     return np.asarray(clear if len(clear) >= _HULL_DIRECTIONS else surface)
+
+
+def _grown(mask: Array, reach: Array) -> Array:
+    """Dilated by a box. Each shift of the flat array doubles the stretch that a voxel has seen."""
+    padded = np.ascontiguousarray(np.pad(mask, [(n, 0) for n in reach]))
+    flat = padded.ravel()
+    for stride, length in zip(padded.strides, 2 * reach + 1, strict=True):
+        seen = 1
+        while shift := min(seen, length - seen):
+            flat[: -shift * stride] |= flat[shift * stride :]
+            seen += shift
+    return padded[tuple(map(slice, mask.shape))]
 
 
 def _hollow(grid: Volume, core: Array) -> Array | None:

@@ -79,11 +79,13 @@ def _dilated(mask: Array, ball: Array) -> Array:
     """Wherever the ball fits within the array and meets the mask, taking it a row at a time."""
     rows, lengths, firsts = defaultdict(list), ball.sum(axis=2), ball.argmax(axis=2)
     for i, j in np.argwhere(lengths).tolist():
-        rows[lengths[i, j]].append((i, j, firsts[i, j]))
+        rows[lengths[i, j], firsts[i, j]].append((i, j))
     a, b, c = np.subtract(mask.shape, ball.shape) + 1
-    result, smeared = np.zeros((a, b, c), bool), mask
-    for length in range(1, max(rows) + 1):
-        for i, j, k in rows[length]:
-            result |= smeared[i : i + a, j : j + b, k : k + c]
-        smeared = smeared[..., :-1] | smeared[..., 1:]
-    return result
+    bits, smeared, reached = np.zeros((a, b, -(-c // 8)), np.uint8), mask.flatten(), 1
+    for (length, k), places in sorted(rows.items()):
+        for _ in range(length - reached):
+            smeared[:-1] = smeared[:-1] | smeared[1:]
+        row, reached = np.packbits(smeared.reshape(mask.shape)[..., k : k + c], axis=2), length
+        for i, j in places:
+            bits |= row[i : i + a, j : j + b]
+    return np.unpackbits(bits, axis=2, count=c).view(bool)
