@@ -10,27 +10,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from renal.patients.person import dicom_person, typed_person
-from renal.scans import NO_SCALE, Scale, identified, model_for
+from renal.scans import NO_SCALE, Scale, default_model, identified, model_for
 from renal_core.errors import ModalityError, RenalError
 from renal_core.files import replacing
 from renal_core.formats.volumes import Source, label_suffix, only_source, write_volume
-from renal_core.measurements import rounded
-from renal_core.measurements.ct import DEFAULT_MARGIN_MM
+from renal_core.measurements import DEFAULT_MARGIN_MM, rounded
 from renal_core.measurements.mayo import Person, with_mayo
-from renal_core.models import Model, model_named
+from renal_core.models import model_named
+from renal_core.own_models import AnyModel, OwnModel, any_model, default_for
 from renal_core.volume import Volume
 from renal_core.weights import load_weights, shipped_path
 from renal_infers.runtime import resolve_device
-from renal_infers.segmenter import Segmentation, Segmenter
+from renal_infers.segmenter import Drafter, Segmentation, Segmenter
 from renal_infers.segmenters import segmenter_for
 from renal_scoring.uncertainty import doubtful_slices, uncertainty
 
 if TYPE_CHECKING:
     from renal.slides.result import SlideResult
+    from renal_infers.own.segmenter import OwnSegmenter
 
 __all__ = ["RenalError", "Result", "Volume", "measure", "segment"]
 
 PathLike = str | os.PathLike[str]
+
+#: By model and device: a file with the time of its last change, and what was loaded from it.
+_loaded: dict[tuple[str, str], tuple[tuple[Path, int], Segmenter]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +61,20 @@ class Result:
 class Job:
     """How scans are to be segmented. Without a model, each gets that of its modality."""
 
-    model: Model | None = None
+    model: AnyModel | None = None
     device: str = "auto"
     weights: PathLike | None = None
     scale: Scale = NO_SCALE
     tissue_mask: Path | None = None
 
-    def segmenter(self, modality: str | None) -> Segmenter:
-        return load_segmenter((self.model or model_for(modality)).name, self.device, self.weights)
+    def segmenter(self, modality: str | None) -> Drafter:
+        usual = model_for if self.weights else default_model
+        return load_drafter(self.model or usual(modality), self.device, self.weights)
 
     def warm_up(self, source: Source) -> None:
         """Load the model that a scan is likely to need, which is best done while it is read."""
         resolve_device(self.device)
-        if self.model or not (self.weights or source.is_picture):
+        if self.model or not (self.weights or source.is_picture or default_for("CT")):
             self.segmenter("CT")
 
     def read(self, source: Source) -> Volume | None:
@@ -90,7 +95,7 @@ class Job:
                 f"this is a whole slide, but {self.model.name} takes {self.model.modality}"
             )
         return segment_slide(
-            source.files[0], self.segmenter("SM"),
+            source.files[0], load_segmenter(model_for("SM").name, self.device, self.weights),
             um_per_px=self.scale.um_per_px, tissue=self.tissue_mask,
         )  # fmt: skip
 
@@ -109,12 +114,13 @@ def segment(
 ) -> Result | SlideResult:
     """Segment and measure a volume, picture, clip or slide, or a DICOM folder with one scan.
 
-    The model follows the modality unless one is named. ``weights`` names a retrained model's
-    file. ``um_per_px`` is the scale of a tile or slide, and ``mm_per_px`` that of ultrasound.
-    ``age`` and ``height`` come before DICOM's. Raises ``RenalError`` for input it cannot use.
+    The model follows the modality unless one is named, ours or a registered one. ``weights``
+    names a retrained model's file. ``um_per_px`` is the scale of a tile or slide, and
+    ``mm_per_px`` that of ultrasound. ``age`` and ``height`` come before DICOM's. Raises
+    ``RenalError`` for input it cannot use.
     """
     job = Job(
-        model_named(model) if model else None, device, weights, Scale(um_per_px, mm_per_px),
+        any_model(model) if model else None, device, weights, Scale(um_per_px, mm_per_px),
         Path(tissue_mask) if tissue_mask else None,
     )  # fmt: skip
     person = typed_person(age, height)
@@ -153,35 +159,55 @@ def measure(
     )  # fmt: skip
 
 
-def result_of(segmentation: Segmentation, segmenter: Segmenter) -> Result:
+def result_of(segmentation: Segmentation, segmenter: Drafter) -> Result:
     figures = segmenter.measure(segmentation) | provenance(segmentation, segmenter)
     return Result(replace(segmentation.label, modality=segmenter.model.modality), figures)
 
 
-def provenance(segmentation: Segmentation, segmenter: Segmenter) -> dict[str, Any]:
-    """What made a label, and how sure it is."""
+def provenance(segmentation: Segmentation, segmenter: Drafter) -> dict[str, Any]:
+    """What made a label, and how sure it is if the model says."""
+    known = segmentation.has_probabilities
     return {
-        "uncertainty": rounded(uncertainty(segmentation)),
-        "doubtful_slices": doubtful_slices(segmentation),
+        "uncertainty": rounded(uncertainty(segmentation)) if known else None,
+        "doubtful_slices": doubtful_slices(segmentation) if known else None,
         "model": segmenter.model.name,
         "model_version": segmenter.version,
     }
 
 
+def load_drafter(model: AnyModel, device: str = "auto", weights: PathLike | None = None) -> Drafter:
+    """Like ``load_segmenter``, for a registered model too."""
+    if not isinstance(model, OwnModel):
+        return load_segmenter(model.name, device, weights)
+    if weights:
+        raise RenalError(f"a file of weights is for our models, and {model.name} has its own")
+    return load_own(model, resolve_device(device))
+
+
+@lru_cache(maxsize=8)
+def load_own(model: OwnModel, device: str) -> OwnSegmenter:
+    from renal_infers.own.segmenter import OwnSegmenter
+
+    return OwnSegmenter(model, device=device)
+
+
 def load_segmenter(model: str, device: str = "auto", weights: PathLike | None = None) -> Segmenter:
-    """A model ready to run. It stays loaded for later calls, until its file changes."""
+    """One of our models, ready to run. It stays loaded until other weights are asked for."""
     path = Path(weights) if weights else shipped_path(model_named(model))
-    return _load(model, device, path, _modified(path))
+    file = path, _modified(path)
+    loaded_from, segmenter = _loaded.get((model, device), (None, None))
+    if segmenter is None or loaded_from != file:
+        segmenter = segmenter_for(load_weights(model_named(model), path), device=device)
+        _loaded[model, device] = file, segmenter
+    return segmenter
 
 
-def weights_version(model: Model, path: Path) -> str:
+def weights_version(model: AnyModel, path: Path | None = None) -> str:
     """Without loading the networks."""
+    if isinstance(model, OwnModel):
+        return model.version
+    path = path or shipped_path(model)
     return _version(model.name, path, _modified(path))
-
-
-@lru_cache(maxsize=6)
-def _load(name: str, device: str, path: Path, _modified: int) -> Segmenter:
-    return segmenter_for(load_weights(model_named(name), path), device=device)
 
 
 @lru_cache(maxsize=32)

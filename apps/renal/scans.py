@@ -10,6 +10,7 @@ import numpy as np
 from renal_core.errors import ModalityError, RenalError
 from renal_core.labels import FLAT
 from renal_core.models import MODELS, Model
+from renal_core.own_models import AnyModel, default_for
 from renal_core.pictures import RGB, frames_of, picture
 from renal_core.volume import Volume
 from renal_infers.modality import check_modality, guess_modality
@@ -51,7 +52,12 @@ def model_for(modality: str | None) -> Model:
     return BY_MODALITY[modality]
 
 
-def identified(scan: Volume, model: Model | None = None, scale: Scale = NO_SCALE) -> Volume:
+def default_model(modality: str | None) -> AnyModel:
+    """Ours, unless an admin has put a registered model in its place."""
+    return default_for(modality) or model_for(modality)
+
+
+def identified(scan: Volume, model: AnyModel | None = None, scale: Scale = NO_SCALE) -> Volume:
     """The scan with its modality stated. It must be that of ``model``, if one is asked for."""
     if model:
         check_modality(scan, model)
@@ -67,7 +73,7 @@ def taken_as(scan: Volume, modality: str) -> Volume:
     return replace(scan, modality=modality, calibrated=scan.calibrated and not invented)
 
 
-def likely_modality(scan: Volume, preferred: Model | None = None) -> str:
+def likely_modality(scan: Volume, preferred: AnyModel | None = None) -> str:
     """That of the preferred model if it takes the scan. CT, whose model says why not, if none."""
     with suppress(ModalityError):
         return identified(scan, preferred).modality or "CT"

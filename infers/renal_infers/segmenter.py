@@ -8,7 +8,8 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from renal_core.models import Stage
+from renal_core.models import Model, Stage
+from renal_core.own_models import AnyModel
 from renal_core.resample import Lattice
 from renal_core.volume import Array, Box, Volume
 from renal_core.weights import Weights
@@ -42,25 +43,25 @@ class Segmentation:
     """The regions that such a scan nearly always shows."""
     unscored: ClassVar[tuple[int, ...]] = ()
     """The regions that do not count towards its uncertainty."""
+    has_probabilities: ClassVar[bool] = True
+    """Without them there are no crops, and no uncertainty."""
 
     def view(self, volume: Volume) -> Volume:
         """A volume on the scan's grid, with its axes as the crops have them."""
         return volume.canonical()
 
+    def qualified(self, figures: dict[str, Any]) -> dict[str, Any]:
+        """The label's measurements, with what a reader must know of how it was made."""
+        return figures
 
-class Segmenter(ABC):
-    """A model with its weights loaded. Threads may share one."""
 
-    def __init__(self, weights: Weights, *, device: str = "auto") -> None:
-        self.model = weights.model
-        self.version = weights.version
-        self.notes = weights.notes
-        self.device = resolve_device(device)
+class Drafter(ABC):
+    """A model that is ready to run, ours or a registered one. Threads may share one."""
+
+    def __init__(self, model: AnyModel, version: str) -> None:
+        self.model = model
+        self.version = version
         self._pause: Callable[[], None] = lambda: None
-        self._networks = {
-            stage.name: load_network(stage.architecture, weights.stages[stage.name], self.device)
-            for stage in self.model.stages
-        }
 
     @abstractmethod
     def __call__(self, scan: Volume) -> Segmentation:
@@ -75,6 +76,21 @@ class Segmenter(ABC):
         twin = copy(self)
         twin._pause = pause
         return twin
+
+
+class Segmenter(Drafter):
+    """One of our models, with its weights loaded."""
+
+    model: Model
+
+    def __init__(self, weights: Weights, *, device: str = "auto") -> None:
+        super().__init__(weights.model, weights.version)
+        self.notes = weights.notes
+        self.device = resolve_device(device)
+        self._networks = {
+            stage.name: load_network(stage.architecture, weights.stages[stage.name], self.device)
+            for stage in self.model.stages
+        }
 
     def predict(self, stage: Stage, image: Array, hints: Array | None = None) -> Array:
         """Each output's probability for an image on the stage's grid."""

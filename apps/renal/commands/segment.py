@@ -11,7 +11,6 @@ from renal.commands import options
 from renal.commands.measure import Age, DateOrder, Height, Patients
 from renal_core.errors import RenalError
 from renal_core.files import replacing
-from renal_core.models import model_named
 
 if TYPE_CHECKING:
     from renal.api import Result
@@ -51,8 +50,9 @@ def segment(
     from renal.patients.table import PatientTable, read_patients
     from renal.scans import Scale
     from renal_core.formats.volumes import label_suffix
+    from renal_core.own_models import any_model
 
-    asked = model_named(model) if model else None
+    asked = any_model(model) if model else None
     job = api.Job(asked, device, weights, Scale(um_per_px, mm_per_px), tissue_mask)
     typed = typed_person(age, height)
     table = read_patients(patients, date_order) if patients else PatientTable()

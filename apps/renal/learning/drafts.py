@@ -11,11 +11,12 @@ from typing import Any
 from renal import api
 from renal.learning.summaries import summary_of
 from renal.learning.thumbnail import save_thumbnail
+from renal.scans import model_for
 from renal.store.datastore import LABELLED, Datastore
 from renal.store.records import DRAFT, Scan
 from renal_core.errors import RenalError, UnavailableError
 from renal_core.measurements.mayo import Person
-from renal_infers.segmenter import Segmenter
+from renal_infers.segmenter import Drafter, Segmenter
 from renal_scoring.variety import features
 
 
@@ -24,7 +25,7 @@ class Drafts:
         self._store, self._person = store, person
         self._rows = store.workspace.rows
 
-    def stored(self, scan: Scan, segmenter: Segmenter) -> api.Result | None:
+    def stored(self, scan: Scan, segmenter: Drafter) -> api.Result | None:
         """The draft that this model made of these voxels, if there is one."""
         for label in self._store.labels(scan, tag=DRAFT):
             if (label.model_version, label.info.get("of")) == (
@@ -35,8 +36,8 @@ class Drafts:
                 return result.of(self._person(scan))
         return None
 
-    def make(self, scan: Scan, segmenter: Segmenter, tag: str = DRAFT) -> api.Result:
-        """Segment a scan, and keep the label and the score."""
+    def make(self, scan: Scan, segmenter: Drafter, tag: str = DRAFT) -> api.Result:
+        """Segment a scan, and keep the label. Under the usual tag it also gives the score."""
         segmentation = segmenter(self._store.read_scan(scan, keep=False))
         result = api.result_of(segmentation, segmenter).of(self._person(scan))
         figures, model = result.measurements, segmenter.model
@@ -45,12 +46,12 @@ class Drafts:
             scan, result.label, tag=tag, author=model.name, model_version=segmenter.version,
             info={"model": model.name, "of": self._state(scan), "params": params},
         )  # fmt: skip
-        save_thumbnail(segmentation, model, self.thumbnail(scan))
-        summary = summary_of(figures, model.modality)
-        found = {"doubtful_slices": figures["doubtful_slices"], "summary": summary}
-        self._record(
-            scan, segmenter, figures["uncertainty"], None, features(segmentation).tobytes(), found
-        )
+        if tag == DRAFT:
+            save_thumbnail(segmentation, model_for(model.modality), self.thumbnail(scan))
+            summary = summary_of(figures, model.modality)
+            found = {"doubtful_slices": figures["doubtful_slices"], "summary": summary}
+            kind = features(segmentation).tobytes()
+            self._record(scan, segmenter, figures["uncertainty"], None, kind, found)
         return result
 
     def unscored(self, versions: Mapping[str, str]) -> tuple[str | None, int]:
@@ -69,7 +70,7 @@ class Drafts:
         )
         return (rows[0][0], rows[0][1]) if rows else (None, 0)
 
-    def score(self, scan: Scan, segmenter: Segmenter) -> None:
+    def score(self, scan: Scan, segmenter: Drafter) -> None:
         """Like ``make``, but a scan that cannot be used is noted, and not tried again."""
         try:
             if self._store.is_slide(scan):
@@ -91,9 +92,10 @@ class Drafts:
         mm = self._store.scale_of(scan).mm(self._store.modality(scan))
         return f"{scan.fingerprint} at {mm}" if mm else scan.fingerprint
 
-    def _score_slide(self, scan: Scan, segmenter: Segmenter) -> None:
+    def _score_slide(self, scan: Scan, segmenter: Drafter) -> None:
         from renal.slides.stored import score_slide
 
+        assert isinstance(segmenter, Segmenter)
         found = dict(score_slide(self._store, scan, segmenter, self.thumbnail(scan)))
         uncertainty = found.pop("uncertainty")
         problem = "the slide holds no tissue" if uncertainty is None else None
@@ -102,7 +104,7 @@ class Drafts:
     def _record(
         self,
         scan: Scan,
-        segmenter: Segmenter,
+        segmenter: Drafter,
         uncertainty: float | None,
         problem: str | None,
         kind: bytes | None,

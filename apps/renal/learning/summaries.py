@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-_KIDNEYS = {"right": ("Right, mL", "{:.0f}"), "left": ("Left, mL", "{:.0f}")}
+from renal.tables import cell
+from renal_core.measurements.change import tumor_volume_ml
+from renal_core.measurements.undrawn import undrawn
+
+_KIDNEYS = {"right": ("Right, mL", "{x:ml}"), "left": ("Left, mL", "{x:ml}")}
 
 #: For each modality and key of its summaries, a title and a format.
 COLUMNS = {
-    "CT": _KIDNEYS | {"tumor_ml": ("Tumour, mL", "{:.1f}")},
-    "MR": _KIDNEYS | {"liver": ("Liver, mL", "{:.0f}")},
-    "US": {"view": ("View", "{}"), "long_axis_mm": ("Long axis, mm", "{:.0f}")},
-    "SM": {"glomeruli": ("Glomeruli", "{}"), "sclerotic": ("Sclerotic", "{}")},
+    "CT": _KIDNEYS | {"tumor_ml": ("Tumour, mL", "{x:.1f}")},
+    "MR": _KIDNEYS | {"liver": ("Liver, mL", "{x:ml}")},
+    "US": {"view": ("View", "{x}"), "long_axis_mm": ("Long axis, mm", "{x:.0f}")},
+    "SM": {"glomeruli": ("Glomeruli", "{x}"), "sclerotic": ("Sclerotic", "{x}")},
 }
 
 
@@ -24,13 +28,13 @@ def summary_of(figures: dict[str, Any], modality: str) -> dict[str, Any]:
     kidneys = {side: kidney and kidney["volume_ml"] for side, kidney in figures["kidneys"].items()}
     if modality == "MR":
         return kidneys | {"liver": figures["liver"] and figures["liver"]["volume_ml"]}
+    tumor_ml = None if "tumor" in undrawn(figures) else tumor_volume_ml(figures)
+    if tumor_ml is None:
+        return kidneys | {"tumors": None, "tumor_ml": None}
     tumors = [lesion for lesion in figures["lesions"] if lesion["kind"] == "tumor"]
-    return kidneys | {"tumors": len(tumors), "tumor_ml": sum(t["volume_ml"] for t in tumors)}
+    return kidneys | {"tumors": len(tumors), "tumor_ml": tumor_ml}
 
 
 def cells(summary: dict[str, Any], modality: str) -> list[str]:
     shown = summary | {"tumor_ml": summary.get("tumor_ml") or None}
-    return [
-        "–" if shown.get(key) is None else pattern.format(shown[key])
-        for key, (_, pattern) in COLUMNS[modality].items()
-    ]
+    return [cell(pattern, {"x": shown.get(key)}) for key, (_, pattern) in COLUMNS[modality].items()]

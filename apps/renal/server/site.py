@@ -21,7 +21,8 @@ from renal.live.records import Records
 from renal.live.rooms import Rooms
 from renal.patients.person import stored_person, study_date
 from renal.patients.table import PatientTable, read_patients
-from renal.scans import BY_MODALITY, model_for
+from renal.scans import BY_MODALITY, default_model
+from renal.server.due_training import DueTraining
 from renal.server.jobs import Jobs
 from renal.server.reviewer_seats import ReviewerSeats
 from renal.server.sessions import Sessions
@@ -33,9 +34,10 @@ from renal.store.datastore import open_datastore
 from renal.store.records import Scan
 from renal_core.errors import BusyError, ConflictError, NotFoundError, RenalError, UnreadableError
 from renal_core.measurements.mayo import NOBODY, Person
-from renal_core.models import DEFAULT_MODEL, MODELS, Model, model_named
+from renal_core.models import DEFAULT_MODEL, MODELS, Model
+from renal_core.own_models import AnyModel, OwnModel, any_model, registered, trainable_model
 from renal_infers.runtime import resolve_device
-from renal_infers.segmenter import Segmenter
+from renal_infers.segmenter import Drafter, Segmenter
 
 _CHECK_SECONDS = 2
 
@@ -45,6 +47,7 @@ class Site:
         self.settings = settings
         self._cron = cron_trigger(settings.train_cron) if settings.train_cron else None
         self.patients = read_patients(settings.patients) if settings.patients else PatientTable()
+        self._usual_modality = any_model(settings.model or DEFAULT_MODEL).modality
         self.store = open_datastore(settings)
         self.workspace = self.store.workspace
         self._lock = FileLock(self.workspace.path / "server.lock", thread_local=False)
@@ -52,7 +55,7 @@ class Site:
             self._lock.acquire(timeout=0)
         except Timeout as error:
             raise ConflictError(f"another server is using {self.workspace.path}") from error
-        self.workspace.sweep()
+        self.store.sweep()
         self.store.adopt_settings()
         self.sessions = Sessions(self.workspace.folder("tmp") / "sessions")
         self.worklist = Worklist(self.store, settings.lease_minutes)
@@ -69,6 +72,7 @@ class Site:
         self.batch_jobs = Jobs("batch inference")
         self.scoring_jobs = Jobs("scoring")
         self.training_jobs = Jobs("training")
+        self._due = DueTraining(self.retrainings, self.training_jobs, settings.train_after)
         self._scheduler = BackgroundScheduler(job_defaults={"misfire_grace_time": None})
 
     def start(self) -> None:
@@ -80,13 +84,13 @@ class Site:
         if self.store.modalities().keys() == {None}:
             self.store.identify_next()
         resolve_device(self.settings.device)
-        checks = [self._sync, self.sessions.expire, self.rooms.expire, self._train_if_due]
+        checks = [self._sync, self.sessions.expire, self.rooms.expire, self._due.start_next]
         for check in checks + [self._score_if_due] * self.settings.scoring:
             self._scheduler.add_job(
                 check, "interval", seconds=_CHECK_SECONDS, next_run_time=datetime.now()
             )
-        for name in MODELS if self._cron else ():
-            self._scheduler.add_job(self._train_quietly, self._cron, [name])
+        if self._cron:
+            self._scheduler.add_job(self._due.call_all, self._cron)
         self._scheduler.start()
 
     def stop(self) -> None:
@@ -100,19 +104,30 @@ class Site:
         self._lock.release()
 
     def retraining(self, model: str) -> Retraining:
-        return self.retrainings[model_named(model).name]
+        return self.retrainings[trainable_model(model).name]
 
     def segmenter(self, model: str) -> Segmenter:
-        """The live version of a model."""
+        """The live version of one of our models."""
         return api.load_segmenter(
             model, self.settings.device, self.retraining(model).registry.path()
         )
 
-    def segmenter_of(self, scan: Scan) -> Segmenter:
-        return self.segmenter(model_for(self.store.modality(scan)).name)
+    def drafter(self, model: AnyModel) -> Drafter:
+        if isinstance(model, OwnModel):
+            return api.load_drafter(model, self.settings.device)
+        return self.segmenter(model.name)
+
+    def drafting(self, modality: str | None) -> AnyModel:
+        """The model that drafts a modality: that of the settings, or else the default."""
+        name = self.settings.model or ""
+        named = MODELS.get(name) or registered().get(name)
+        return named if named and named.modality == modality else default_model(modality)
+
+    def segmenter_of(self, scan: Scan) -> Drafter:
+        return self.drafter(self.drafting(self.store.modality(scan)))
 
     def versions(self) -> dict[str, str]:
-        """Of each modality's live weights, without loading them. Damaged ones are left out."""
+        """Of our live weights by modality, without loading them. Damaged ones are left out."""
         versions = {}
         for each in self.retrainings.values():
             with suppress(UnreadableError):
@@ -121,10 +136,14 @@ class Site:
                 )
         return versions
 
+    def drafting_versions(self) -> dict[str, str]:
+        models = map(self.drafting, BY_MODALITY)
+        return self.versions() | {x.modality: x.version for x in models if isinstance(x, OwnModel)}
+
     def models_in_use(self) -> list[Model]:
-        """Those that the scans are known to need, the most needed first; or else the usual one."""
+        """Ours for the scans' modalities, the most needed first; or else for the usual one."""
         needed = [BY_MODALITY[x] for x in self.store.modalities() if x and x in BY_MODALITY]
-        return needed or [model_named(self.settings.model or DEFAULT_MODEL)]
+        return needed or [BY_MODALITY[self._usual_modality]]
 
     def person(self, scan: Scan) -> Person:
         """The age and height in the patient table, or else in the scan's info or DICOM."""
@@ -133,17 +152,18 @@ class Site:
 
     def unscored(self) -> int:
         """With the files whose modality is still to be found."""
-        return self.drafts.unscored(self.versions())[1] + self.store.modalities().get(None, 0)
+        _, waiting = self.drafts.unscored(self.drafting_versions())
+        return waiting + self.store.modalities().get(None, 0)
 
-    def in_background(self, model: str, stop: threading.Event) -> Segmenter:
+    def in_background(self, model: AnyModel, stop: threading.Event) -> Drafter:
         """The live version of a model, giving way to annotators."""
-        return self.segmenter(model).pausing(partial(self.scans_at_once.wait_for_quiet, stop))
+        return self.drafter(model).pausing(partial(self.scans_at_once.wait_for_quiet, stop))
 
     def preload(self, scan: Scan) -> None:
         """Load a scan and its model in the background, so that the first click need not wait."""
 
         def read() -> None:
-            with suppress(RenalError):
+            with suppress(RenalError, OSError):
                 if not self.store.is_slide(scan):
                     self.store.read_scan(scan)
                     self.segmenter_of(scan)
@@ -164,14 +184,14 @@ class Site:
         scored = 0
         while not stop.is_set():
             self.scans_at_once.wait_for_quiet(stop)
-            waiting, _ = self.drafts.unscored(self.versions())
+            waiting, _ = self.drafts.unscored(self.drafting_versions())
             if waiting is None:
                 if not (self.store.identify_next(labelled=False) or self.store.identify_next()):
                     break
                 continue
             with suppress(NotFoundError):
                 scan = self.store.scan(waiting)
-                self.drafts.score(scan, self.in_background(model_for(scan.modality).name, stop))
+                self.drafts.score(scan, self.in_background(self.drafting(scan.modality), stop))
                 scored += 1
         return {"scored": scored}
 
@@ -185,16 +205,3 @@ class Site:
     def _sync(self) -> None:
         self.store.sync()
         self.annotation_problems = catch_up(self.store)
-
-    def _train_if_due(self) -> None:
-        """After enough new labels, or to finish a run that was interrupted."""
-        if self.training_jobs.resting:
-            return
-        enough = self.settings.train_after
-        for name, retraining in self.retrainings.items():
-            if retraining.interrupted() or (enough and retraining.new_labels() >= enough):
-                self._train_quietly(name)
-
-    def _train_quietly(self, model: str) -> None:
-        with suppress(BusyError):
-            self.train(model)

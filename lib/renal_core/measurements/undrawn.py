@@ -15,7 +15,7 @@ _STRUCTURES = {
 
 
 def undrawn(figures: Figures) -> list[str]:
-    """The structures that the figures say nothing about, which is not to say that they are absent."""
+    """The structures that the figures say nothing about. They may well be there."""
     names = figures.get("not_drawn")
     return [name for name in _STRUCTURES if isinstance(names, list) and name in names]
 

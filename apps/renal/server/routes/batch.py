@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 
 from renal.batch import FAILURES
 from renal.scans import BY_MODALITY
-from renal.server.inputs import AUTO, Admin, Annotator, TheSite
+from renal.server.inputs import AUTO, Admin, TheSite
 from renal.store.records import DRAFT, FINAL
 from renal_core.errors import LabelError
-from renal_core.models import model_named
+from renal_core.own_models import any_model
 
 router = APIRouter(prefix="/batch/infer")
 
@@ -32,11 +32,11 @@ def start(
 ) -> Any:
     """Scans of other modalities are passed over. With ``auto``, each gets its own model."""
     asked = params or BatchParams()
-    wanted = list(BY_MODALITY) if model == AUTO else [model_named(model).modality]
+    models = map(site.drafting, BY_MODALITY) if model == AUTO else [any_model(model)]
+    wanted = {each.modality: each for each in models}
     if asked.label_tag == FINAL:
         raise LabelError("a model's drafts cannot be saved as final")
     scans = site.store.scans(labelled={"all": None, "labeled": True, "unlabeled": False}[images])
-
     scans = [scan for scan in scans if not site.store.is_slide(scan)]
 
     def work(stop: threading.Event) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def start(
             try:
                 if (modality := site.store.modality(scan)) not in wanted:
                     continue
-                segmenter = site.in_background(BY_MODALITY[modality].name, stop)
+                segmenter = site.in_background(wanted[modality], stop)
                 result = site.drafts.make(scan, segmenter, asked.label_tag)
                 outcomes[scan.id] = {"tag": asked.label_tag, "params": result.measurements}
             except FAILURES as error:
@@ -55,13 +55,3 @@ def start(
         return outcomes
 
     return site.batch_jobs.start({"model": model, "images": images}, work, wait=run_sync)
-
-
-@router.get("")
-def status(site: TheSite, _: Annotator, all: bool = False, check_if_running: bool = False) -> Any:
-    return site.batch_jobs.status(everything=all, only_running=check_if_running)
-
-
-@router.delete("")
-def stop(site: TheSite, _: Admin) -> Any:
-    return site.batch_jobs.stop()

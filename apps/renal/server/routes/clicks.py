@@ -7,14 +7,16 @@ from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import Response
 from pydantic import Field, FiniteFloat
 
+from renal.scans import model_for
 from renal.server.given_scan import TheScan
-from renal.server.inputs import Scratch, TheSite, parse
+from renal.server.inputs import AUTO, Scratch, TheSite, parse
 from renal.server.results import Output, ResultFormat, label_response
 from renal.server.routes.info import CLICKS
 from renal.server.routes.labels import uploaded_label
 from renal.server.working import WorkingLabel
-from renal_core.errors import LabelError, ModalityError
+from renal_core.errors import LabelError, ModalityError, RenalError
 from renal_core.labels import standard_name
+from renal_core.own_models import OwnModel
 from renal_core.volume import Volume, bounding_box
 from renal_infers.clicks import Click, correct
 from renal_infers.ct import CtSegmenter
@@ -47,7 +49,13 @@ def clicks(
     label: UploadFile | None = None,
 ) -> Response:
     """Correct the uploaded label, or else the draft that this user last got for the scan."""
-    asked, segmenter = parse(ClickParams, params), given.segmenter()
+    asked, drafter = parse(ClickParams, params), given.segmenter()
+    if isinstance(given.model, OwnModel):
+        raise RenalError(
+            f"{model} is a registered model, which takes no clicks; {AUTO}{CLICKS} corrects its "
+            "drafts of CT with ours"
+        )
+    segmenter = site.segmenter(model_for(drafter.model.modality).name)
     if not isinstance(segmenter, CtSegmenter):
         raise ModalityError(f"clicks correct only CT, and {segmenter.model.name} is not for CT")
     names, name = segmenter.model.labels, standard_name(asked.label)
@@ -65,7 +73,7 @@ def clicks(
             working = WorkingLabel(uploaded_label(label, asked.label_info, scan, scratch))
         else:
             working = site.working.get(given.key) or site.working.start(
-                given.key, given.draft(segmenter).label
+                given.key, given.draft(drafter).label
             )
         with working.lock:
             current = working.with_clicks(names[name], made)

@@ -15,6 +15,8 @@ from renal.server.routes.info import MEASURE, UNCERTAINTY
 from renal.store.records import DRAFT, FINAL
 from renal_core.errors import NotFoundError, RenalError
 from renal_core.measurements import DEFAULT_MARGIN_MM
+from renal_core.measurements.undrawn import undrawn, without
+from renal_core.own_models import OwnModel
 from renal_scoring.uncertainty import uncertainty_map
 
 router = APIRouter(prefix="/infer")
@@ -62,7 +64,9 @@ def measure(
         picture = site.store.read_scan(scan)
         volumes = (scaled(x, asked.scale) for x in (site.store.read_label(stored), picture))
         person = asked.person | site.person(scan)
-        return measure_label(*volumes, margin_mm=asked.margin_mm, person=person) | {"label": source}
+        figures = measure_label(*volumes, margin_mm=asked.margin_mm, person=person)
+        noted = stored.info.get("params", {}) if stored.model_version else {}
+        return without(figures, undrawn(noted)) | {"label": source}
 
 
 @router.post(f"/{UNCERTAINTY}")
@@ -77,6 +81,10 @@ def uncertainty(
     asked = parse(ResultFormat, params)
     with site.scans_at_once:
         segmenter = given.segmenter()
+        if isinstance(segmenter.model, OwnModel):
+            raise RenalError(
+                f"{segmenter.model.name} is a registered model, which gives no uncertainty"
+            )
         segmentation = segmenter(given.read())
         figures = api.provenance(segmentation, segmenter)
         return label_response(uncertainty_map(segmentation), figures, output, asked, scratch)

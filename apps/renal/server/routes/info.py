@@ -9,7 +9,8 @@ from renal.learning.retraining import Retraining
 from renal.server.inputs import AUTO, Annotator, TheSite
 from renal.server.routes import wsi_infer
 from renal_core.labels import PALETTE
-from renal_core.models import MODELS, Model
+from renal_core.models import MODELS
+from renal_core.own_models import AnyModel, OwnModel, registered
 from renal_scoring.strategies import DEFAULT_STRATEGY, STRATEGIES
 
 router = APIRouter()
@@ -32,7 +33,15 @@ def info(site: TheSite, _: Annotator) -> dict[str, Any]:
     if len(in_use) > 1:
         models[AUTO] = _task("segmentation", "The model of the scan's modality") | {"labels": names}
         choice = {"model": [AUTO, *(model.name for model in in_use if model.modality != "SM")]}
-    for model in sorted(MODELS.values(), key=lambda model: model not in in_use):
+    drafting = [site.drafting(model.modality) for model in in_use]
+    offered: list[AnyModel] = [*MODELS.values(), *registered().values()]
+    for model in sorted(offered, key=lambda model: (model not in drafting, model not in in_use)):
+        if isinstance(model, OwnModel):
+            known = {"version": model.version, "not_drawn": model.not_drawn}
+            models[model.name] = (
+                _task("segmentation", model.description) | _described(model) | known
+            )
+            continue
         own = _described(model) | {"version": versions.get(model.modality)}
         models[model.name] = _task("segmentation", model.description) | own
         if model.modality == "SM":
@@ -67,7 +76,7 @@ def info(site: TheSite, _: Annotator) -> dict[str, Any]:
     }
 
 
-def _described(model: Model) -> dict[str, Any]:
+def _described(model: AnyModel) -> dict[str, Any]:
     return {
         "modality": model.modality,
         "labels": model.labels,

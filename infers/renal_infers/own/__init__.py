@@ -1,0 +1,1 @@
+"""Running a registered nnU-Net or MONAI bundle through its own library."""
