@@ -10,6 +10,7 @@ from renal_core.measurements import DEFAULT_MARGIN_MM, Figures
 from renal_core.measurements.ct import measure_ct
 from renal_core.measurements.mayo import NOBODY, Person, with_mayo
 from renal_core.measurements.mr import measure_mr, with_ranges
+from renal_core.measurements.undrawn import undrawn, without
 from renal_core.volume import Volume
 
 
@@ -36,7 +37,12 @@ def measure_label(
 def measure_case(case: Case, person: Person, margin_mm: float = DEFAULT_MARGIN_MM) -> Figures:
     """What ``person`` lacks comes from the case's DICOM files or its JSON."""
     figures = measure_label(case.label, case.scan, margin_mm=margin_mm, person=person | case.person)
-    return with_ranges(figures, case.noted)
+    return with_noted(figures, case.noted)
+
+
+def with_noted(figures: Figures, noted: Figures) -> Figures:
+    """Add what only the model that made the label could know, from its own figures."""
+    return without(with_ranges(figures, noted), undrawn(noted))
 
 
 def measure_file(

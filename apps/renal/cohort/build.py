@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import renal
-from renal import terminal
+from renal import api, terminal
 from renal.cohort.cluster import Worker, on_ray
 from renal.cohort.jobs import Job
 from renal.cohort.journal import Journal, open_journal
@@ -18,8 +18,6 @@ from renal.cohort.run import Run, scan_ids
 from renal.cohort.work import Outcome, Recipe, work
 from renal.patients.table import PatientTable
 from renal_core.errors import NotFoundError
-from renal_core.models import model_named
-from renal_core.weights import load_weights
 
 #: One scan is read while another is segmented.
 _AT_ONCE_HERE = 2
@@ -46,9 +44,9 @@ def build_cohort(
     relist: bool = False,
 ) -> Cohort:
     """With ``relist``, jobs are listed again after the work: an archive shows phases only then."""
-    models = [load_weights(model_named(name), path) for name, path in recipe.weights.items()]
-    modalities = [each.model.modality for each in models]
-    settings = renal.__version__, *(each.version for each in models), recipe.margin_mm
+    modalities = [model.modality for model in recipe.models]
+    versions = [api.weights_version(model, recipe.weights[model.name]) for model in recipe.models]
+    settings = renal.__version__, *versions, recipe.margin_mm
     jobs = list_jobs()
     if not jobs:
         raise NotFoundError("found no scans there")

@@ -18,6 +18,8 @@ from renal.cohort.work import Outcome, Recipe, work
 from renal_core.errors import RenalError, UnavailableError
 from renal_core.formats.volumes import split_name
 from renal_core.measurements.mayo import Person
+from renal_core.own_models import AnyModel, OwnModel
+from renal_core.weights import shipped_path
 
 Worker = Callable[[Inputs], list[Outcome]]
 
@@ -31,6 +33,7 @@ def on_ray(address: str, recipe: Recipe) -> Iterator[tuple[Worker, int]]:
     """A function that runs a job there, and how many calls at once keep the cluster busy."""
     if address.strip() in ("", "local"):
         raise RenalError("--ray takes the address of a running cluster, such as 10.0.0.5:6379")
+    files = {x.name: recipe.weights[x.name] or _shipped(x) for x in recipe.models}
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
         import ray
@@ -44,7 +47,7 @@ def on_ray(address: str, recipe: Recipe) -> Iterator[tuple[Worker, int]]:
         nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
         cpus = min([_CPUS_A_JOB, *filter(None, nodes)])
         task = ray.remote(num_cpus=cpus, max_retries=_RETRIES)(_work_on_copies)
-        weights = ray.put({name: path.read_bytes() for name, path in recipe.weights.items()})
+        weights = ray.put({name: path.read_bytes() for name, path in files.items()})
 
         def worker(inputs: Inputs) -> list[Outcome]:
             files = [(path.name, path.read_bytes()) for path in inputs.scan]
@@ -55,6 +58,15 @@ def on_ray(address: str, recipe: Recipe) -> Iterator[tuple[Worker, int]]:
         yield worker, min(int(sum(nodes) // cpus) + 1, _MAX_AT_ONCE)
     finally:
         ray.shutdown()
+
+
+def _shipped(model: AnyModel) -> Path:
+    if isinstance(model, OwnModel):
+        raise RenalError(
+            f"{model.name} is registered on this machine only, and its code is not sent to "
+            "others; leave out --ray, or name one of ours with --model"
+        )
+    return shipped_path(model)
 
 
 def _work_on_copies(
@@ -75,7 +87,9 @@ def _work_on_copies(
             for number, (file, content) in enumerate(files)
         ]
         inputs = Inputs(scan, _written(folder / "label.nii.gz", label) if label else None, person)
-        copies = {model: Path(_weights_file(content).name) for model, content in weights.items()}
+        copies: dict[str, Path | None] = {
+            model: Path(_weights_file(content).name) for model, content in weights.items()
+        }
         return work(inputs, replace(recipe, weights=copies))
 
 

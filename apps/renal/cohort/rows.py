@@ -15,6 +15,7 @@ from renal.patients.table import Entry, PatientTable
 from renal_core.measurements import is_truncated
 from renal_core.measurements.change import tumor_volume_ml, volume_change
 from renal_core.measurements.mayo import person_in, with_mayo
+from renal_core.measurements.undrawn import undrawn
 
 FORMAT_VERSION = 1
 
@@ -158,11 +159,9 @@ def _of_ct(figures: dict[str, Any]) -> Row:
     if tumors:
         row |= _picked("largest_tumor", _TUMOR, tumors[0])
         row |= _picked("nephrometry", _SCORE, tumors[0]["nephrometry"])
-    return row | {
-        "tumor_volume_ml": tumor_volume_ml(figures),
-        "tumor_count": len(tumors),
-        "cyst_count": len(figures["lesions"]) - len(tumors),
-    }
+    counts = {"tumor": len(tumors), "cyst": len(figures["lesions"]) - len(tumors)}
+    row |= {f"{kind}_count": n for kind, n in counts.items() if kind not in undrawn(figures)}
+    return row | {"tumor_volume_ml": tumor_volume_ml(figures)}
 
 
 def _picked(prefix: str, names: Iterable[str], values: dict[str, Any] | None) -> Row:

@@ -10,25 +10,30 @@ from renal import api
 from renal.cohort.jobs import Inputs
 from renal.measuring import measure_label
 from renal.patients.person import dicom_person
+from renal.scans import default_model
 from renal_core.errors import ModalityError, RenalError
 from renal_core.formats.dicom_series import find_scans
 from renal_core.formats.volumes import Source, read_volume, split_name
 from renal_core.measurements.mayo import with_mayo
-from renal_core.models import CT_KIDNEY_TUMOR, DEFAULT_MODEL, MR_KIDNEY_LIVER, model_named
+from renal_core.models import DEFAULT_MODEL
+from renal_core.own_models import AnyModel, any_model
 from renal_core.volume import Volume
-from renal_core.weights import shipped_path
 from renal_infers.modality import guess_modality
 
-_MODELS = (CT_KIDNEY_TUMOR, MR_KIDNEY_LIVER)
+_MODALITIES = ("CT", "MR")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    weights: dict[str, Path]
-    """By the name of each model that may be used."""
+    weights: dict[str, Path | None]
+    """By the name of each model that may be used. None stands for the model's own."""
     device: str
     margin_mm: float
     keep_labels: bool
+
+    @property
+    def models(self) -> list[AnyModel]:
+        return [any_model(name) for name in self.weights]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +45,14 @@ class Outcome:
     label: Volume | None = None
 
 
-def weights_for(model: str | None, weights: Path | None) -> dict[str, Path]:
+def weights_for(model: str | None, weights: Path | None) -> dict[str, Path | None]:
     """Both the CT and the MR model, unless one is named. A file alone is the CT model's."""
     if not (model or weights):
-        return {each.name: shipped_path(each) for each in _MODELS}
-    chosen = model_named(model or DEFAULT_MODEL)
-    if chosen not in _MODELS:
+        return {default_model(modality).name: None for modality in _MODALITIES}
+    chosen = any_model(model or DEFAULT_MODEL)
+    if chosen.modality not in _MODALITIES:
         raise ModalityError(f"a cohort is of CT and MR scans; use `renal segment` for {model}")
-    return {chosen.name: weights or shipped_path(chosen)}
+    return {chosen.name: weights}
 
 
 def work(inputs: Inputs, recipe: Recipe) -> list[Outcome]:
@@ -83,14 +88,13 @@ def _outcome(source: Source, inputs: Inputs, recipe: Recipe) -> Outcome:
 
 def _segmented(scan: Volume, recipe: Recipe) -> tuple[Volume, dict[str, Any]]:
     """A scan that no model takes goes to the first, which says why not."""
-    names = list(recipe.weights)
-    if len(names) > 1 and guess_modality(scan) == MR_KIDNEY_LIVER.modality:
-        names = [MR_KIDNEY_LIVER.name]
-    segmenter = api.load_segmenter(names[0], recipe.device, recipe.weights[names[0]])
+    model, *others = recipe.models
+    model = next((other for other in others if other.modality == guess_modality(scan)), model)
+    segmenter = api.load_drafter(model, recipe.device, recipe.weights[model.name])
     segmentation = segmenter(scan)
     label = replace(segmentation.label, modality=segmenter.model.modality)
-    if label.modality == CT_KIDNEY_TUMOR.modality:
-        figures = measure_label(label, scan, margin_mm=recipe.margin_mm)
+    if label.modality == "CT":
+        figures = segmentation.qualified(measure_label(label, scan, margin_mm=recipe.margin_mm))
     else:
         figures = segmenter.measure(segmentation)
     return label, figures | api.provenance(segmentation, segmenter)

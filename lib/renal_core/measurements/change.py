@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from renal_core.measurements import Figures, is_truncated, rounded
+from renal_core.measurements.undrawn import undrawn
 from renal_core.volume import Array
 
 DAYS_A_YEAR = 365.25
@@ -44,6 +45,8 @@ def volume_change(before_ml: float | None, after_ml: float | None, days: float) 
 def tumor_volume_ml(figures: Figures) -> float | None:
     if figures["total_kidney_volume_ml"] is None or "lesions" not in figures:
         return None
+    if "tumor" in undrawn(figures):
+        return None
     return rounded(sum(x["volume_ml"] for x in figures["lesions"] if x["kind"] == "tumor"))
 
 
@@ -60,13 +63,18 @@ def visit_change(before: Figures, after: Figures, days: float) -> Figures:
     if not on_ct:
         return change | {"liver": _change(before.get("liver"), after.get("liver"), days)}
     pairs = matched_lesions(before, after)
-    return change | {"lesions": [_lesion(before, after, *pair, days) for pair in pairs]}
+    lesions = [_lesion(before, after, *pair, days) for pair in pairs]
+    # A lesion is not new or gone because one visit's model cannot draw it.
+    unknown = {*undrawn(before), *undrawn(after)}
+    return change | {
+        "lesions": [x for x in lesions if x["status"] == "matched" or x["kind"] not in unknown]
+    }
 
 
 def _with_lesions(kidneys: Figures) -> Figures:
     parts = ("volume_ml", "tumor_volume_ml", "cyst_volume_ml")
     return {
-        side: kidney and kidney | {"volume_ml": rounded(sum(kidney.get(x, 0) for x in parts))}
+        side: kidney and kidney | {"volume_ml": rounded(sum(kidney.get(x) or 0 for x in parts))}
         for side, kidney in kidneys.items()
     }
 

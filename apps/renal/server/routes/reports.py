@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from renal.measuring import measure_label
+from renal.measuring import measure_label, with_noted
 from renal.patients.person import study_date
 from renal.server.inputs import Annotator, Scratch, TheSite
 from renal.server.site import Site
@@ -22,7 +22,6 @@ from renal_core.errors import ModalityError, NotFoundError, RenalError
 from renal_core.labels import FLAT
 from renal_core.measurements import DEFAULT_MARGIN_MM, Figures
 from renal_core.measurements.anatomy import anatomy_of
-from renal_core.measurements.mr import with_ranges
 from renal_core.volume import Volume
 
 router = APIRouter(prefix="/report")
@@ -142,7 +141,7 @@ def _figures(
 ) -> Figures:
     figures = measure_label(label, scan, margin_mm=margin_mm, person=site.person(case.scan))
     is_draft = case.label.model_version is not None
-    return with_ranges(figures, case.label.info.get("params", {})) if is_draft else figures
+    return with_noted(figures, case.label.info.get("params", {})) if is_draft else figures
 
 
 def _visits(site: Site, scan: Scan, figures: Figures) -> list[Visit]:
