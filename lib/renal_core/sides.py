@@ -76,28 +76,28 @@ def looks_unsided(label: Volume) -> bool:
     box = bounding_box(label.array)
     if box is None:
         return False
-    near = label.crop(box).crop(
-        tuple(slice(None, None, max(int(3 // mm), 1)) for mm in label.spacing_mm)
-    )
+    near = label.crop(box).thinned(3.0)
     first, second = (near.with_array(near.array == value) for value in (1, 2))
-    large = [p.points_mm[:, 0].mean() for p in pieces(first) if p.volume_ml > _PLAINLY_KIDNEY_ML]
+    large = [p.points_mm[:, 0] for p in pieces(first) if p.volume_ml > _PLAINLY_KIDNEY_ML]
     if not large:
         return False
-    if max(large) - min(large) >= _PAIR_APART_MM:
+    if np.ptp([x.mean() for x in large]) >= _PAIR_APART_MM:
         return True
     if not (dilate(first.array) & second.array).any():
         return False
-    return bool(points_mm(first)[:, 0].mean() - points_mm(second)[:, 0].mean() < _WELL_ASIDE_MM)
+    one, two = points_mm(first)[:, 0], points_mm(second)[:, 0]
+    # The halves of a horseshoe part at its middle, so its right half never reaches past its left.
+    fused = large[0].std() >= _FUSED_SPREAD_MM and one.min() < two.mean()
+    return bool(fused or one.mean() - two.mean() < _WELL_ASIDE_MM)
 
 
 def spine_x_mm(scan: Volume, label: Volume) -> float | None:
     """Where the bone beside the kidneys is most nearly its own mirror image."""
     scan, label = scan.canonical(), label.canonical()
     levels = (bounding_box(label.array) or (slice(None),))[0]
-    first, last, _ = levels.indices(scan.shape[0])
-    coarse = np.maximum(np.array([6.0, 2.0, 1.5]) // scan.spacing_mm, 1).astype(int)
-    box = (slice(first, last, coarse[0]), slice(0, None, coarse[1]), slice(0, None, coarse[2]))
-    scan, kidneys = scan.crop(box), label.array[box] > 0
+    box, coarse_mm = (levels, slice(None), slice(None)), np.array([6.0, 2.0, 1.5])
+    kidneys = scan.with_array(label.array).crop(box).thinned(coarse_mm).array > 0
+    scan = scan.crop(box).thinned(coarse_mm)
     bone = (scan.array > _BONE_HU) & ~dilate(dilate(kidneys))
     if not kidneys.any():
         return None

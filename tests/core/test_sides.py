@@ -7,7 +7,7 @@ from renal_core.errors import LabelError
 from renal_core.formats.volumes import read_volume, write_volume
 from renal_core.labels import Ct
 from renal_core.phantom import Phantom
-from renal_core.sides import assign_sides
+from renal_core.sides import assign_sides, looks_unsided
 from renal_core.volume import Volume, bounding_box
 from tests.support.volumes import reordered, voxel_orders
 
@@ -82,3 +82,10 @@ def test_real_single_kidneys_get_their_true_side(data):
                 label = truth.with_array((truth.array == theirs).astype(np.uint8))
                 assign_sides(label, scan=given_scan)
                 assert set(label.array[label.array > 0]) == {ours}
+
+
+def test_a_horseshoe_of_one_value_with_a_tumour_is_not_taken_for_two_sided_kidneys():
+    horseshoe = blob(60) | blob(-60) | blob(0, z=-36, radii=(70, 14, 14))
+    as_kits = np.where(blob(-78, radii=(16, 16, 16)), 2, horseshoe).astype(np.uint8)
+    assert looks_unsided(Volume(as_kits, AFFINE))
+    assert not looks_unsided(Volume(sided(horseshoe), AFFINE))
