@@ -1,4 +1,4 @@
-"""Trains a shipped model from nothing: ``python -m renal_trainers.shipped --help``."""
+"""Trains a shipped model on public data: ``python -m renal_trainers.shipped --help``."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ import torch
 
 from renal_core.models import DEFAULT_MODEL, MODELS
 from renal_core.torch_network import Network
-from renal_core.weights import save_weights
+from renal_core.weights import load_weights, save_weights
 from renal_trainers.loop import train
 from renal_trainers.recipes import recipe_for
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description="Train a model from nothing.")
+    parser = argparse.ArgumentParser(description="Train a model on public data.")
     parser.add_argument("data", type=Path, help="the folder with the public data sets")
     parser.add_argument("out", type=Path, help="for checkpoints and weights; a run resumes here")
     parser.add_argument("--model", choices=MODELS, default=DEFAULT_MODEL)
@@ -26,6 +26,9 @@ def main(arguments: list[str] | None = None) -> None:
         parser.add_argument(f"--{name}-minutes", type=float, default=math.inf)
     parser.add_argument("--steps", type=int, default=math.inf, help="at most, for each network")
     parser.add_argument("--hold-out", action="store_true", help="leave out the validation patients")
+    parser.add_argument(
+        "--refine", type=Path, metavar="WEIGHTS", help="go on from these, in small steps"
+    )
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
 
@@ -38,13 +41,20 @@ def main(arguments: list[str] | None = None) -> None:
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(options.seed)
     stages, notes = {}, {"seed": options.seed}
+    start = options.refine and load_weights(model, options.refine)
+    if start:
+        stages, notes = start.stages, notes | {"refines": start.notes | {"version": start.version}}
     for stage in model.stages:
+        if start and not seconds[stage]:
+            continue
         checkpoint = options.out / f"{stage.name}.checkpoint"
         # A resumed run must not draw the same patches again.
         resumed = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         rng = np.random.default_rng([options.seed, resumed])
-        schedule = recipe.shipping[stage.name, device.type]
+        schedule = (recipe.tuning if start else recipe.shipping)[stage.name, device.type]
         network = Network(stage.architecture)
+        if start:
+            network.load_arrays(stages[stage.name])
         source = recipe.public(options.data, options.hold_out, model, stage, device, rng)
         progress = train(
             network,
@@ -54,7 +64,7 @@ def main(arguments: list[str] | None = None) -> None:
             report=lambda progress: print(progress, flush=True),
         )
         stages[stage.name] = network.arrays()
-        notes |= recipe.notes(source, {})
+        notes |= recipe.notes(source, start.notes if start else {})
         notes[stage.name] = asdict(progress) | {"batch": schedule.batch}
     save_weights(model, stages, notes, options.out / f"{model.name}.safetensors")
 

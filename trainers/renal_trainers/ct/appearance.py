@@ -12,16 +12,22 @@ from renal_trainers.sampling import Patches, Pool, blur, each
 #: Unenhanced kidney, in HU.
 PLAIN_KIDNEY_HU = 33.0
 
+#: This share of patches keeps its values, since readers draw a kidney's edge by them.
+_AS_SCANNED = 0.3
+
 
 def vary(patches: Patches, pool: Pool, rng: np.random.Generator) -> None:
     """Change the images in place. Region 0 must be the kidney with its lesions."""
     count = len(patches.image)
+    varied = rng.random(count) >= _AS_SCANNED
 
     def uniform(low: float, high: float, chance: float = 1.0, otherwise: float = 0.0) -> Tensor:
-        drawn = np.where(rng.random(count) < chance, rng.uniform(low, high, count), otherwise)
+        drawn = np.where(
+            varied & (rng.random(count) < chance), rng.uniform(low, high, count), otherwise
+        )
         return each(pool.tensor(drawn))
 
-    plain = uniform(1, 1, chance=0.16)
+    plain = uniform(1, 1, chance=0.2)
     enhancement = torch.lerp(uniform(0.3, 1.5, 0.35, 1.0), uniform(0, 0.06), plain)
     image = with_enhancement(
         patches.image,

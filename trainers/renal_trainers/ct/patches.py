@@ -11,11 +11,11 @@ from scipy import ndimage
 from torch import Tensor
 
 from renal_core.labels import Ct
-from renal_core.models import Model, Stage
 from renal_core.volume import Array
 from renal_trainers.cases import CENTRES, Case
 from renal_trainers.ct import appearance
-from renal_trainers.sampling import Patches, Pool, each, offsets_mm, random_poses
+from renal_trainers.sampler import Sampler, chances_of
+from renal_trainers.sampling import Patches, Pool, blur, each, offsets_mm, random_poses
 
 #: For sources whose kidney outlines may hold unmarked cysts.
 KIDNEY_OR_CYST = 255
@@ -26,6 +26,7 @@ _SOLID_MM = 30.0
 _STRAY_MM = 20.0
 _ON_KIDNEY, _ON_LESION, _IN_BODY = range(3)
 _FAT_HU = -95.0
+_FLUID_SHARE = 0.12
 
 
 @dataclass(frozen=True)
@@ -49,29 +50,21 @@ MIXTURES = {
 }
 
 
-class CtPatches:
+class CtPatches(Sampler[Case]):
     """Draws batches. The networks are blind to side, so mirroring cannot swap one."""
 
-    def __init__(
-        self,
-        cases: Sequence[Case],
-        model: Model,
-        stage: Stage,
-        device: torch.device,
-        rng: np.random.Generator,
-    ) -> None:
+    def __post_init__(self) -> None:
+        cases = self.cases
         either = {KIDNEY_OR_CYST: frozenset({*_PARENCHYMA, Ct.cyst})}
-        self.pool = Pool(cases, stage, model.window, either, device)
-        self.stage, self.window, self.device = stage, model.window, device
-        self.mixture = MIXTURES[stage.name]
-        self.rng = rng
-        weights = np.array([case.weight for case in cases])
+        self.pool = Pool(cases, self.stage, self.window, either, self.device)
+        self.mixture = MIXTURES[self.stage.name]
+        weights = chances_of(cases)
         has_lesion = np.array([np.isin(case.label, _LESIONS).any() for case in cases])
         bulk = np.array([case.image.size * case.spacing_mm.prod() for case in cases])
         chances = np.array([weights, weights * (has_lesion + 1e-6), bulk])
         self.chances = chances / chances.sum(axis=1, keepdims=True)
         self.centres = np.stack([self._centres(case) for case in cases])
-        low, high = model.window
+        low, high = self.window
         stored = [case.image[np.isin(case.label, _PARENCHYMA)] for case in cases]
         levels = np.array([np.median(values) if values.size else 255 for values in stored])
         self.enhancement = (low + levels * (high - low) / 255 - appearance.PLAIN_KIDNEY_HU).clip(3)
@@ -149,6 +142,16 @@ class CtPatches:
         sizes = (wanted_mm / donors["radius_mm"]).clip(0.5, 1.7)
         self._paste(patches, into, cases, offsets, donors, sizes, region=1)
 
+    def _fill_with_fluid(self, donor: Patches, hosts: Array) -> None:
+        """Turn some lesions into simple cysts. The scans hold few large ones."""
+        rng, pool, count = self.rng, self.pool, len(hosts)
+        chosen = each(pool.tensor(rng.random(count) < _FLUID_SHARE))
+        # Within bright parenchyma, fluid reads higher than it is.
+        level = rng.uniform(-5, 15, count) + rng.uniform(0, 0.12, count) * self.enhancement[hosts]
+        noise = blur(torch.randn_like(donor.image)) * each(pool.tensor(rng.uniform(10, 50, count)))
+        donor.image = torch.lerp(donor.image, each(pool.tensor(level)) + noise, chosen)
+        donor.target[..., 2] *= 1 - chosen
+
     def _paste(
         self,
         patches: Patches,
@@ -176,9 +179,13 @@ class CtPatches:
         ratio = (self.enhancement[cases[into]] / self.enhancement[donors["case"]]).clip(0, 1.6)
         if region == 0:
             ratio = np.maximum(ratio, 0.5)
+        else:  # The tumours that get missed are as bright as the kidney around them.
+            ratio *= np.exp(rng.uniform(-0.2, 0.35, len(into)))
         added = torch.relu(donor.image - appearance.PLAIN_KIDNEY_HU)
-        matched = donor.image + added * each(pool.tensor(ratio - 1))
-        patches.image[index] = torch.lerp(patches.image[index], matched, share)
+        donor.image += added * each(pool.tensor(ratio - 1))
+        if region:
+            self._fill_with_fluid(donor, cases[into])
+        patches.image[index] = torch.lerp(patches.image[index], donor.image, share)
         pasted = (donor.target / donor.target[..., region, None].clamp(min=1e-3)).clamp(max=1)
         patches.target[index] = torch.lerp(patches.target[index], pasted, share[..., None])
 
