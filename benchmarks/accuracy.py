@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 from scipy.stats import spearmanr
 
 from renal_core.agreement.overlap import dice
@@ -29,20 +30,39 @@ def cases(data, name, validation):
             )
 
 
+def kidney_errors(drawn, true):
+    """1 − Dice, parted by where the wrong voxels lie. Both masks are on canonical axes."""
+    square = np.ones((1, 3, 3), bool)
+    edge = ndimage.binary_dilation(true, square) & ~ndimage.binary_erosion(true, square)
+    lacking, surplus = true & ~drawn, drawn & ~true
+    groups = lacking & edge, surplus & edge, lacking & ~edge, surplus & ~edge
+    return [group.sum() / (drawn.sum() + true.sum()) for group in groups]
+
+
 def kits(segmenter, scans):
-    rows = []
+    rows, errors, cysts = [], [], []
     for name, scan, truth in scans:
         result = segmenter(scan)
         label = result.label.array
         rows.append(
             (dice(label > 0, truth > 0), dice(label == Ct.tumor, truth == 2), uncertainty(result))
         )
+        errors.append(
+            kidney_errors(*(scan.with_array(x > 0).canonical().array for x in (label, truth)))
+        )
+        if (truth == 3).sum() * scan.voxel_ml >= 1:
+            cysts.append(dice(label == Ct.cyst, truth == 3))
         line = "{:18} {:6.1f} mL: kidney {:.3f}, tumour {:.3f}, uncertainty {:.2f}"
         print(line.format(name, (truth == 2).sum() * scan.voxel_ml, *rows[-1]))
     if len(rows) > 1:
         kidney, tumor, doubt = np.array(rows).T
         print(f"Mean Dice of {len(rows)}: kidney {kidney.mean():.4f}, tumour {tumor.mean():.3f}")
         print(f"Median tumour Dice: {np.median(tumor):.3f}")
+        print(f"Mean cyst Dice of the {len(cysts)} with 1 mL of cyst: {np.mean(cysts):.3f}")
+        print(
+            "Kidney error within a pixel of the outline: {:.4f} lacking, {:.4f} surplus; "
+            "further off: {:.4f} lacking, {:.4f} surplus".format(*np.mean(errors, axis=0))
+        )
         print(f"Spearman of uncertainty and error: {spearmanr(doubt, 2 - kidney - tumor)[0]:.2f}\n")
 
 
