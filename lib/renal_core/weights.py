@@ -41,15 +41,10 @@ def load_weights(model: Model, path: Path) -> Weights:
     try:
         with safe_open(path, framework="numpy") as file:
             header = file.metadata() or {}
+            _check_kind(header, model, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise UnreadableError(f"cannot read the weights {path}: {error}") from error
-    found = header.get("model"), header.get("format_version")
-    if found != (model.name, str(FORMAT_VERSION)):
-        raise UnreadableError(
-            f"{path} holds weights of model {found[0]} in format {found[1]}; "
-            f"expected {model.name} in format {FORMAT_VERSION}"
-        )
     stages: dict[str, dict[str, Array]] = {}
     for name, array in arrays.items():
         stage, _, layer = name.partition("/")
@@ -79,6 +74,15 @@ def save_weights(
     }
     with replacing(path, durable=True) as partial:
         partial.write_bytes(save(arrays, header))
+
+
+def _check_kind(header: dict[str, str], model: Model, path: Path) -> None:
+    found = header.get("model"), header.get("format_version")
+    if found != (model.name, str(FORMAT_VERSION)):
+        raise UnreadableError(
+            f"{path} holds weights of model {found[0]} in format {found[1]}; "
+            f"expected {model.name} in format {FORMAT_VERSION}"
+        )
 
 
 def _sized(

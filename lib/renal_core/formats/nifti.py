@@ -20,6 +20,10 @@ from renal_core.formats.streams import gzipped, read_voxels, write_voxels
 from renal_core.pictures import RGB
 from renal_core.volume import Volume
 
+_DAMAGE: tuple[Any, ...] = (
+    OSError, EOFError, ValueError, OverflowError, KeyError, IsalError, HeaderDataError,
+)  # fmt: skip
+
 _MM_PER_UNIT = {"unknown": 1.0, "mm": 1.0, "meter": 1000.0, "micron": 0.001}
 
 #: What NIfTI has no field for goes in its description.
@@ -29,14 +33,15 @@ _STAMP = re.compile(r"Renal(?: modality=([A-Z]+))?( uncalibrated)?")
 def read(path: Path) -> Volume:
     try:
         return _read(path)
-    except (OSError, EOFError, ValueError, KeyError, IsalError, HeaderDataError) as error:  # type: ignore[misc]
+    except _DAMAGE as error:
         raise UnreadableError(f"not a readable NIfTI file: {error}") from error
 
 
 def _read(path: Path) -> Volume:
     with _open(path, "rb") as file:
         header = _read_header(file)
-        shape, kind = checked_shape(header.get_data_shape()), header.get_data_dtype()
+        kind = header.get_data_dtype()
+        shape = checked_shape(header.get_data_shape(), kind.itemsize)
         if kind.kind not in "iuf" and (kind != RGB or shape[2] > 1):
             raise UnreadableError("the voxels are colours or complex numbers, not intensities")
         affine = _affine(header)
