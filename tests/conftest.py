@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from renal_core.phantom import DEMO_PHANTOMS
 
+# A model that the developer has registered must not draft in the tests.
+os.environ["RENAL_OWN_MODELS"] = str(Path(__file__).parent / "no-models")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

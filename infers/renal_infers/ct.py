@@ -12,9 +12,9 @@ from renal_core.measurements.ct import measure_ct
 from renal_core.models import Stage
 from renal_core.resample import Lattice, resample
 from renal_core.sides import assign_sides
-from renal_core.volume import Array, Box, Volume, bounding_box, grow_box
+from renal_core.volume import Array, Box, Volume, grow_box
 from renal_infers import kidney_rules
-from renal_infers.modality import check_extent, check_modality
+from renal_infers.modality import check_modality
 from renal_infers.segmenter import Crop, Segmentation, Segmenter
 
 _MARGIN_MM = 12.0
@@ -30,7 +30,6 @@ class CtSegmentation(Segmentation):
 class CtSegmenter(Segmenter):
     def __call__(self, scan: Volume) -> Segmentation:
         check_modality(scan, self.model)
-        check_extent(scan)
         view = scan.canonical()
         label = scan.with_array(np.zeros(scan.shape, np.uint8, order="F"))
         crops = self._crops(view, label.canonical().array)
@@ -67,16 +66,12 @@ class CtSegmenter(Segmenter):
         """The patient on the finder's grid. Leaving out the air saves work, and its influence."""
         stage, (low, high) = self.model.stages[0], self.model.window
         spacing = np.array(stage.spacing_mm)
-        glance = np.maximum(2 * spacing // view.spacing_mm, 1).astype(int)
-        sparse = view.array[tuple(slice(None, None, by) for by in glance)]
-        found = bounding_box(sparse > low + (high - low) / 5)
-        if found is None:
+        sparse = view.thinned(2 * spacing)
+        box = view.box_around(sparse.with_array(sparse.array > low + (high - low) / 5))
+        if box is None:
             return None
-        exact = tuple(slice(p.start * by, p.stop * by) for p, by in zip(found, glance, strict=True))
-        body = view.crop(grow_box(exact, glance, view.shape))
         # Two samples for each coarse voxel and axis are enough to average noise away.
-        skip = np.maximum(spacing / 2 // view.spacing_mm, 1).astype(int)
-        body = body.crop(tuple(slice(None, None, by) for by in skip))
+        body = view.crop(box).thinned(spacing / 2)
         return self.sample(body, tuple(slice(0, size) for size in body.shape), stage)[1]
 
     def _segment(self, view: Volume, label: Array, box: Box, found: Volume, near: Volume) -> Crop:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import permutations, product
 from typing import Any
 
@@ -57,13 +58,13 @@ class Volume:
     def shape(self) -> tuple[int, ...]:
         return self.array.shape
 
-    @property
+    @cached_property
     def spacing_mm(self) -> Array:
         """Rounded, so that a format's own rounding of the affine does not change a result."""
         lengths = np.linalg.norm(self.affine[:3, :3], axis=0)
         return np.where(lengths < _MICROSCOPIC_MM, lengths.round(9), lengths.round(5))
 
-    @property
+    @cached_property
     def voxel_ml(self) -> float:
         """From the determinant, so that it holds under a tilted gantry."""
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
@@ -94,6 +95,15 @@ class Volume:
     def thinned(self, spacing_mm: Array | float) -> Volume:
         """A view that skips as many voxels as it can without exceeding a spacing."""
         return self._every(spacing_mm // self.spacing_mm)
+
+    def box_around(self, mask: Volume) -> Box | None:
+        """A box that surely holds what a mask marks on a sparse or thinned view of this volume."""
+        found = bounding_box(mask.array)
+        if found is None:
+            return None
+        steps = np.rint(mask.spacing_mm / self.spacing_mm).astype(int)
+        exact = tuple(slice(p.start * by, p.stop * by) for p, by in zip(found, steps, strict=True))
+        return grow_box(exact, steps, self.shape)
 
     def _every(self, steps: Array) -> Volume:
         return self.crop(tuple(slice(None, None, max(int(step), 1)) for step in steps))
