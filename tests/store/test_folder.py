@@ -52,6 +52,18 @@ def test_a_damaged_stock_index_is_passed_over(opened, studies, index):
     assert opened(studies).status()["total"] == 1
 
 
+def test_a_label_is_not_read_without_the_names_in_a_damaged_index(opened, studies):
+    write_volume(LABEL.with_array(np.uint8(LABEL.array == 3)), studies / "labels/final/a.nii.gz")
+    labels = {"final": {"info": {"label_info": [{"name": "tumor"}]}}}
+    index = json.dumps({"objects": {"a": {"labels": labels}}})
+    (studies / "datastore_v2.json").write_text(index[:30])
+    store = opened(studies)
+    with pytest.raises(RenalError, match="json is damaged"):
+        final(store)
+    (studies / "datastore_v2.json").write_text(index)
+    assert np.array_equal(final(store), 3 * (LABEL.array == 3))
+
+
 def test_a_stock_prediction_saved_as_final_is_a_draft(opened, studies):
     write_volume(LABEL, studies / "labels" / "final" / "a.nii.gz")
     labels = {"final": {"info": {"model": "segmentation", "params": {}}}}

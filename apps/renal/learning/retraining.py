@@ -163,7 +163,7 @@ class Retraining:
         parent = self.registry.live
         shutil.copyfile(self.registry.path(parent), self.run.start)
         sized = load_weights(self.model, self.run.start).model
-        split = self._split([patient_of(scan) for scan, _ in finals.values()])
+        split = self.split([patient_of(scan) for scan, _ in finals.values()])
         validation = [key for key, (scan, _) in finals.items() if split[patient_of(scan)]]
         training, classes = [], Counter[str]()
         for key in sorted(finals.keys() - validation)[-MAX_TRAINING_SCANS:]:
@@ -224,7 +224,8 @@ class Retraining:
             skipped[scan.id] = str(error)
             return None
 
-    def _split(self, patients: list[str]) -> dict[str, bool]:
+    def split(self, patients: list[str]) -> dict[str, bool]:
+        """Whether each patient is for validation. A place, once given, is kept for good."""
         path = self.registry.folder / "split.json"
         split = json.loads(path.read_bytes())["validation"] if path.exists() else {}
         split = gate.extended_split(split, patients)

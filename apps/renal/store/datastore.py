@@ -25,6 +25,7 @@ from renal.store.workspace import StorageError, Workspace
 from renal_core.errors import ConflictError, NotFoundError, RenalError, UnavailableError
 from renal_core.formats.volumes import is_slide, read_volume, write_volume
 from renal_core.volume import Volume
+from renal_infers.modality import check_is_scan
 
 __all__ = ["CURRENT", "LABELLED", "Datastore", "open_datastore"]
 
@@ -147,4 +148,4 @@ def _check_readable(file: Path) -> None:
         # Its scale may come from the settings, and is not what is checked here.
         with Slide(file, um_per_px=1.0):
             return
-    read_volume(file)
+    check_is_scan(read_volume(file))

@@ -14,7 +14,7 @@ from renal.store.folder_dicom import DicomSubfolders
 from renal.store.records import DRAFT, FINAL, TICK_SECONDS, WHOLE_SLIDE, Label, Listing, Scan
 from renal.store.scan_cache import ScanCache
 from renal.store.workspace import Workspace
-from renal_core.errors import NotFoundError, RenalError
+from renal_core.errors import NotFoundError, RenalError, UnreadableError
 from renal_core.files import remove_partials, replacing
 from renal_core.formats.label_files import read_label
 from renal_core.formats.ultrasound_video import VIDEO_SUFFIXES
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _NOTE_SUFFIX = ".renal.json"
 
 _LABELS = "labels"
+_STOCK_INDEX = "datastore_v2.json"
 _LABEL_SUFFIXES = (*SUFFIXES, *PICTURE_SUFFIXES)
 _BY_SUFFIX = dict.fromkeys(SLIDE_SUFFIXES, "SM") | dict.fromkeys(VIDEO_SUFFIXES, "US")
 
@@ -122,7 +123,8 @@ class Folder:
         names = names or {value: name for name, value in stated.items()}
         # In a folder of several modalities, the coding is that of those which it can describe.
         coded = self._coding and image.modality in CODED_MODALITIES[self._coding]
-        return read_label(path, names or (self._coding if coded else None), scan=image)
+        given = names or (self._coding if coded else self._stock_names(label))
+        return read_label(path, given, scan=image)
 
     def publishes(self, scan: Scan, tag: str) -> bool:
         """In a read-only folder, labels stay in the workspace."""
@@ -194,13 +196,26 @@ class Folder:
 
     def _read_stock_index(self) -> None:
         """What stock MONAI Label noted about each scan. It is read, and never written."""
-        path = self.path / "datastore_v2.json"
-        with suppress(FileNotFoundError):
+        path = self.path / _STOCK_INDEX
+        try:
             if (fingerprint := _fingerprint(path.stat())) != self._stock[0]:
-                self._stock = fingerprint, _inside(_read_json(path), "objects")
+                self._stock = fingerprint, _read_json(path)
+        except FileNotFoundError:
+            self._stock = None, {}
+
+    def _stock_names(self, label: Label) -> dict[int, str] | None:
+        """For a label that was listed without names, as all are while the index is cut short."""
+        self._read_stock_index()
+        if self._stock[0] and not self._stock[1]:
+            raise UnreadableError(
+                f"{_STOCK_INDEX} is damaged, and it may name this label's values; restore it, "
+                "delete it, or state the coding with --labels"
+            )
+        info = self._stock_info(label.scan, _LABELS, label.tag)
+        return names_from_label_info(info.get("label_info")) or None
 
     def _stock_info(self, scan: str, *keys: str) -> dict[str, Any]:
-        info = _inside(self._stock[1], scan, *keys, "info")
+        info = _inside(self._stock[1], "objects", scan, *keys, "info")
         return {k: v for k, v in info.items() if k not in ("name", "path")}
 
     def _path_of(self, reference: str) -> Path:

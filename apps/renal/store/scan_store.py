@@ -18,7 +18,7 @@ from renal.store.workspace import StorageError, Workspace
 from renal_core.errors import NotFoundError, RenalError
 from renal_core.formats.volumes import is_slide, read_volume, split_name
 from renal_core.labels import FLAT, label_info_of
-from renal_core.models import model_named
+from renal_core.own_models import any_model
 from renal_core.volume import Volume
 
 _UNREADABLE = "unreadable"
@@ -32,7 +32,7 @@ class ScanStore:
         self.backend = backend
         self.workspace = workspace
         self.scale = Scale(settings.um_per_px, settings.mm_per_px)
-        self._preferred = model_named(settings.model) if settings.model else None
+        self._preferred = any_model(settings.model) if settings.model else None
         self._open = OpenScans()
         workspace.rows(
             f"UPDATE scans SET modality = NULL, info = json_remove(info, '$.{_UNREADABLE}')"

@@ -27,7 +27,7 @@ from renal.server.inputs import (
 from renal.server.reviews import APPROVAL, REVIEW, Review, check_reviewable, is_edit, record_review
 from renal.server.routes import wsi_labels
 from renal.store.records import FINAL, Label
-from renal_core.errors import GeometryError, LabelError, RenalError
+from renal_core.errors import GeometryError, LabelError, RenalError, naming
 from renal_core.formats.label_files import from_layers, read_label
 from renal_core.formats.seg_nrrd import write_seg_nrrd
 from renal_core.formats.volumes import write_volume
@@ -114,9 +114,9 @@ def uploaded_label(
     """A label file, or as ``.bin`` the bare bytes of one in the scan's own voxel order."""
     names = names_from_label_info(label_info)
     if not (upload.filename or "").lower().endswith(".bin"):
-        return read_label(
-            save_upload(upload, scratch, "label"), names, scan=scan, series_uid=series_uid
-        )
+        with naming(upload.filename):
+            path = save_upload(upload, scratch, "label")
+            return read_label(path, names, scan=scan, series_uid=series_uid)
     if upload.size not in (scan.array.size, 2 * scan.array.size):
         raise GeometryError(f"got {upload.size} bytes for a scan of {scan.array.size} voxels")
     voxels = np.frombuffer(

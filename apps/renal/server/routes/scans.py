@@ -13,6 +13,7 @@ from renal.server.routes import wsi_labels
 from renal.server.routes.labels import label_info
 from renal.store.datastore import Datastore
 from renal.store.records import FINAL, Scan
+from renal_core.errors import naming
 from renal_core.formats.picture_files import is_turned
 from renal_core.formats.volumes import CASE_SUFFIXES, split_name, write_volume
 
@@ -65,7 +66,7 @@ def add(
     )
     if wsi_labels.is_patch(scan_id, file):
         return {"image": wsi_labels.add_patch(site, scan_id, save_upload(file, scratch)).id}
-    with site.scans_at_once:
+    with site.scans_at_once, naming(file.filename):
         return {"image": site.store.add_scan(scan_id, save_upload(file, scratch), info).id}
 
 

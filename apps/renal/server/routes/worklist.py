@@ -9,7 +9,7 @@ from renal.server.inputs import AUTO, Annotator, TheSite, author
 from renal.server.routes import wsi_samples
 from renal.server.routes.info import OHIF_STRATEGY
 from renal.server.routes.scans import scan_info
-from renal_core.models import model_named
+from renal_core.own_models import any_model
 from renal_scoring.strategies import DEFAULT_STRATEGY
 
 router = APIRouter(prefix="/activelearning")
@@ -66,7 +66,7 @@ def next_case(
     if wish.patch_size or wish.image:
         return wsi_samples.next_sample(site, user, strategy, name, wish)
     scan = site.worklist.take(
-        strategy, name, modalities if model == AUTO else [model_named(model).modality]
+        strategy, name, modalities if model == AUTO else [any_model(model).modality]
     )
     if scan is None:
         return {}
