@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from renal.patients.person import dicom_person, typed_person
 from renal.scans import NO_SCALE, Scale, default_model, identified, model_for
-from renal_core.errors import ModalityError, RenalError
+from renal_core.errors import ModalityError, RenalError, naming
 from renal_core.files import replacing
 from renal_core.formats.volumes import Source, label_suffix, only_source, write_volume
 from renal_core.measurements import DEFAULT_MARGIN_MM, rounded
@@ -126,8 +126,10 @@ def segment(
     person = typed_person(age, height)
     if isinstance(image, Volume):
         return job.on_scan(identified(image, job.model, job.scale), person)
-    source = only_source(Path(image))
-    if scan := job.read(source):
+    with naming(image):
+        source = only_source(Path(image))
+        scan = job.read(source)
+    if scan:
         return job.on_scan(scan, person | dicom_person(source.header or {}))
     return job.on_slide(source)
 
@@ -179,8 +181,7 @@ def load_drafter(model: AnyModel, device: str = "auto", weights: PathLike | None
     """Like ``load_segmenter``, for a registered model too."""
     if not isinstance(model, OwnModel):
         return load_segmenter(model.name, device, weights)
-    if weights:
-        raise RenalError(f"a file of weights is for our models, and {model.name} has its own")
+    _check_no_weights(model, weights)
     return load_own(model, resolve_device(device))
 
 
@@ -205,6 +206,7 @@ def load_segmenter(model: str, device: str = "auto", weights: PathLike | None = 
 def weights_version(model: AnyModel, path: Path | None = None) -> str:
     """Without loading the networks."""
     if isinstance(model, OwnModel):
+        _check_no_weights(model, path)
         return model.version
     path = path or shipped_path(model)
     return _version(model.name, path, _modified(path))
@@ -213,6 +215,11 @@ def weights_version(model: AnyModel, path: Path | None = None) -> str:
 @lru_cache(maxsize=32)
 def _version(name: str, path: Path, _modified: int) -> str:
     return load_weights(model_named(name), path).version
+
+
+def _check_no_weights(model: OwnModel, weights: PathLike | None) -> None:
+    if weights:
+        raise RenalError(f"a file of weights is for our models, and {model.name} has its own")
 
 
 def _modified(path: Path) -> int:

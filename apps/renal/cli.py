@@ -13,6 +13,8 @@ from renal.commands.change import change
 from renal.commands.cohort import cohort
 from renal.commands.demo import demo
 from renal.commands.evaluate import evaluate
+from renal.commands.export import export
+from renal.commands.import_labels import import_labels
 from renal.commands.measure import measure
 from renal.commands.report import report
 from renal.commands.segment import segment
@@ -27,8 +29,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (segment, measure, report, change, cohort, evaluate, serve, train, demo):
+for command in (segment, measure, report, change, cohort, evaluate, serve, train, export, demo):
     app.command()(command)
+app.command("import")(import_labels)
 app.add_typer(models.app, name="models")
 app.add_typer(accounts.app, name="accounts")
 

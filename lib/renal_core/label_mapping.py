@@ -10,6 +10,7 @@ from renal_core.labels import BACKGROUND, EITHER_KIDNEY, scheme_of, standard_nam
 
 _SIDES = {"left", "right"}
 _LESIONS = {"tumor", "cyst"}
+_RENAL_LESIONS = [{EITHER_KIDNEY, lesion} for lesion in _LESIONS]
 _SPELLINGS = {
     "tumors": "tumor", "tumours": "tumor", "cysts": "cyst", "masses": "mass", "lesions": "lesion",
     "arteries": "artery", "veins": "vein",
@@ -64,13 +65,16 @@ def classes_of_regions(regions: Mapping[str, set[int]]) -> list[str]:
 
 
 def _contents(region: str) -> set[str]:
-    words = _words(region) - {"and"}
+    words = set().union(*map(_words, re.split(r"(?i)[\W_]and[\W_]|[+&]", region)))
     return words - {"mass"} | _LESIONS if "mass" in words else words
 
 
 def _words(name: str) -> set[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return {_SPELLINGS.get(word, word) for word in standard_name(spaced).split("_")}
+    words = {
+        standard_name(_SPELLINGS.get(x, x)) for x in re.findall(r"[^\W_]+", spaced.lower())
+    } - {""}
+    return words - {EITHER_KIDNEY} if words - _SIDES in _RENAL_LESIONS else words
 
 
 def _is_about_kidneys(name: str) -> bool:
@@ -81,12 +85,12 @@ def _by_name(name: str, modality: str, only_renal: bool) -> str | None:
     """None if the name leaves it open. A bare ``tumor`` is renal only among renal classes."""
     words, is_renal = _words(name), bool(_RENAL.search(name))
     core = words - _SIDES
+    kidney = f"kidney_{min(words - core)}" if len(words - core) == 1 else EITHER_KIDNEY
     if core in ({EITHER_KIDNEY}, {EITHER_KIDNEY, "parenchyma"}):
-        sides = words & _SIDES
-        return f"kidney_{sides.pop()}" if len(sides) == 1 else EITHER_KIDNEY
+        return kidney
     if core in ({"tumor"}, {"cyst"}) and (is_renal or only_renal):
         # On MR a kidney includes its cysts.
-        return core.pop() if modality == "CT" else EITHER_KIDNEY if "cyst" in core else None
+        return core.pop() if modality == "CT" else kidney if "cyst" in core else None
     if modality == "MR" and "liver" in words:
         return "liver" if words == {"liver"} else None
     if core & _BESIDE and not core & _PARTS:

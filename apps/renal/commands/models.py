@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from renal import terminal
-from renal.commands import options
+from renal.commands import options, own_models
 from renal_core.errors import NotFoundError, RenalError
-from renal_core.models import DEFAULT_MODEL, MODELS, model_named
+from renal_core.models import DEFAULT_MODEL, MODELS
 
 if TYPE_CHECKING:
     from renal_trainers.registry import Registry
@@ -19,8 +19,12 @@ Which = Annotated[
 ]
 
 app = typer.Typer(
-    no_args_is_help=True, help="List a site's model versions, or change the live one."
+    no_args_is_help=True,
+    help="Register an nnU-Net or a MONAI bundle, or see and change a site's retrained versions.",
 )
+app.command("list")(own_models.list_models)
+for command in (own_models.add, own_models.default, own_models.remove):
+    app.command()(command)
 
 
 @app.command()
@@ -64,15 +68,16 @@ def use(
 
 def _registry(studies: str, model: str | None, workspace: Path | None) -> "Registry":
     from renal.settings import Settings
+    from renal_core.own_models import trainable_model
     from renal_trainers.registry import Registry
 
     path = Settings.given(studies=studies, workspace=workspace).workspace_path
     if not path.is_dir():
         raise NotFoundError(f"there is no workspace at {path}; check --studies and --workspace")
     if model:
-        return Registry(path / "models", model_named(model))
+        return Registry(path / "models", trainable_model(model))
     trained = [x for each in MODELS.values() if (x := Registry(path / "models", each)).history()]
     if len(trained) > 1:
         names = ", ".join(registry.model.name for registry in trained)
         raise RenalError(f"this site has trained {names}; name one with --model")
-    return trained[0] if trained else Registry(path / "models", model_named(DEFAULT_MODEL))
+    return trained[0] if trained else Registry(path / "models", MODELS[DEFAULT_MODEL])

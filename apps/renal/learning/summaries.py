@@ -6,7 +6,6 @@ from typing import Any
 
 from renal.tables import cell
 from renal_core.measurements.change import tumor_volume_ml
-from renal_core.measurements.undrawn import undrawn
 
 _KIDNEYS = {"right": ("Right, mL", "{x:ml}"), "left": ("Left, mL", "{x:ml}")}
 
@@ -28,7 +27,7 @@ def summary_of(figures: dict[str, Any], modality: str) -> dict[str, Any]:
     kidneys = {side: kidney and kidney["volume_ml"] for side, kidney in figures["kidneys"].items()}
     if modality == "MR":
         return kidneys | {"liver": figures["liver"] and figures["liver"]["volume_ml"]}
-    tumor_ml = None if "tumor" in undrawn(figures) else tumor_volume_ml(figures)
+    tumor_ml = tumor_volume_ml(figures)
     if tumor_ml is None:
         return kidneys | {"tumors": None, "tumor_ml": None}
     tumors = [lesion for lesion in figures["lesions"] if lesion["kind"] == "tumor"]

@@ -1,12 +1,13 @@
 """Segmenting a stored or uploaded scan, and measuring a label."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import FileResponse, Response
 
 from renal import api
-from renal.measuring import measure_label
+from renal.measuring import measure_label, with_noted
 from renal.scans import scaled
 from renal.server.given_scan import TheScan
 from renal.server.inputs import Annotator, CaseParams, Scratch, TheSite, parse, save_upload
@@ -15,7 +16,6 @@ from renal.server.routes.info import MEASURE, UNCERTAINTY
 from renal.store.records import DRAFT, FINAL
 from renal_core.errors import NotFoundError, RenalError
 from renal_core.measurements import DEFAULT_MARGIN_MM
-from renal_core.measurements.undrawn import undrawn, without
 from renal_core.own_models import OwnModel
 from renal_scoring.uncertainty import uncertainty_map
 
@@ -48,10 +48,7 @@ def measure(
     asked = parse(MeasureParams, params)
     with site.scans_at_once:
         if label:
-            return api.measure(
-                save_upload(label, scratch, "label"),
-                **asked.model_dump(exclude={"label_tag", "version"}),
-            )
+            return _measure_upload(label, asked, scratch)
         scan = site.store.scan(image)
         tags = [stored.tag for stored in site.store.labels(scan)]
         tag = asked.label_tag or next((tag for tag in (FINAL, DRAFT) if tag in tags), None)
@@ -66,7 +63,15 @@ def measure(
         person = asked.person | site.person(scan)
         figures = measure_label(*volumes, margin_mm=asked.margin_mm, person=person)
         noted = stored.info.get("params", {}) if stored.model_version else {}
-        return without(figures, undrawn(noted)) | {"label": source}
+        return with_noted(figures, noted) | {"label": source}
+
+
+def _measure_upload(label: UploadFile, asked: MeasureParams, scratch: Path) -> dict[str, Any]:
+    path = save_upload(label, scratch, "label")
+    try:
+        return api.measure(path, **asked.model_dump(exclude={"label_tag", "version"}))
+    except RenalError as error:
+        raise type(error)(str(error).replace(str(path), label.filename or "the label")) from error
 
 
 @router.post(f"/{UNCERTAINTY}")
