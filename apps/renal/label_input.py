@@ -10,19 +10,21 @@ from pathlib import Path
 
 from renal.patients.person import dicom_person
 from renal.scans import NO_SCALE, Scale, scaled
-from renal_core.errors import LabelError, ModalityError, RenalError, naming
+from renal_core.errors import LabelError, ModalityError, RenalError, UnreadableError, naming
 from renal_core.formats.label_files import read_label
 from renal_core.formats.volumes import CASE_SUFFIXES, only_source, read_volume, split_name
 from renal_core.labels import CODED_MODALITIES, Ct, coding_named, present_values
 from renal_core.measurements import Figures
 from renal_core.measurements.mayo import Person, person_in
 from renal_core.measurements.third_value import first_value_is_liver, third_value_of
-from renal_core.models import CT_KIDNEY_TUMOR, MODELS, MR_KIDNEY_LIVER, model_named
+from renal_core.models import CT_KIDNEY_TUMOR, MODELS, MR_KIDNEY_LIVER
+from renal_core.own_models import any_model, registered
 from renal_core.volume import Volume
 from renal_infers.modality import guess_modality
 
 #: The volume suffixes of files that name their own values: a SEG and Slicer's segmentation.
 _NAMED = ("", ".seg.nrrd")
+_MAX_JSON_BYTES = 64 << 20
 _SAY = f"pass --model {CT_KIDNEY_TUMOR.name} or --model {MR_KIDNEY_LIVER.name}"
 
 
@@ -60,7 +62,7 @@ def read_case(
     with naming(image if isinstance(image, Path) else "the scan"):
         scan, person = _scan_and_person(image)
     noted, possible = _noted(path), _modalities_of(coding)
-    maker = model_named(model) if model else MODELS.get(noted.get("model", ""))
+    maker = any_model(model) if model else {**MODELS, **registered()}.get(noted.get("model", ""))
     said = maker.modality if maker and (model or maker.modality in possible) else None
     clues = scan and _looks_like(scan), otherwise, _by_scale(scale)
     modality = said or next((clue for clue in clues if clue in possible), None)
@@ -97,12 +99,24 @@ def _json_path(label: Path) -> Path:
     return label.with_name(f"{name_of(label).removesuffix('.seg.dcm')}.json")
 
 
-def _noted(path: Path) -> Figures:
-    with suppress(OSError, ValueError):
-        noted = json.loads(_json_path(path).read_bytes())
-        if isinstance(noted, dict) and isinstance(noted.get("model"), str):
-            return noted if "model_version" in noted else {}
-    return {}
+def _noted(label: Path) -> Figures:
+    """Another program's JSON of the same name is passed over."""
+    path, text = _json_path(label), b""
+    with suppress(OSError), path.open("rb") as file:
+        text = file.read(_MAX_JSON_BYTES)
+    if b'"format_version"' not in text:
+        return {}
+    try:
+        noted: Figures = json.loads(text)
+        if not (isinstance(noted.get("model"), str) and "model_version" in noted):
+            return {}
+        person_in(noted)
+    except (ValueError, TypeError, AttributeError, RecursionError, RenalError) as error:
+        raise UnreadableError(
+            f"{path}: the measurements beside the label are cut short or damaged ({error}); "
+            "restore the file, or remove it"
+        ) from error
+    return noted
 
 
 def _looks_like(scan: Volume) -> str | None:

@@ -8,6 +8,7 @@ from string import Formatter
 from typing import TYPE_CHECKING, Any
 
 from renal_core.measurements import is_truncated
+from renal_core.measurements.undrawn import undrawn
 
 if TYPE_CHECKING:
     from renal.visits import Visit
@@ -229,7 +230,7 @@ def summary_rows(cases: dict[str, dict[str, Any]]) -> Rows:
             k: x and ">" * x["truncated"] + cell("{volume_ml:ml}", x) for k, x in parts.items()
         }
         if "lesions" in case and case["total_kidney_volume_ml"]:
-            for kind in ("tumor", "cyst"):
+            for kind in {"tumor", "cyst"} - {*undrawn(case)}:
                 values[kind] = sum(x["volume_ml"] for x in case["lesions"] if x["kind"] == kind)
         rows.append((name, case | values))
     return by_column("Scan", _SUMMARY_COLUMNS, rows)

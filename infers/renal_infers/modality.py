@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from renal_core.errors import ModalityError, TooLargeError
-from renal_core.models import Model
+from renal_core.errors import ModalityError
+from renal_core.formats.limits import check_extent
+from renal_core.labels import FLAT
+from renal_core.own_models import AnyModel
 from renal_core.pictures import RGB
 from renal_core.volume import Array, Volume
-
-MAX_EXTENT_MM = 2500.0
 
 #: Fat and air are below this on CT. MR and plain pictures have nothing there.
 _FAT_BELOW_HU = -30.0
@@ -19,8 +19,12 @@ _MIN_FAT_OR_AIR_SHARE = 0.002
 _FAT_HU, _TISSUE_HU = (-130, -60), (0, 100)
 _MIN_TISSUE_SHARE = 0.015
 
-#: Against their distance from air, tissues differ less than this on CT, and more on MR.
-_CT_TISSUE_SPREAD = 0.2
+#: Half of the soft tissue spans less than this share of its distance from the darkest value:
+#: only on CT, and mostly on CT. A coil's uneven field widens it on MR.
+_ONLY_CT_SPREAD, _MOSTLY_CT_SPREAD = 0.2, 0.4
+
+#: A window piles values up at its ends: to so many times those in the next twentieth of it.
+_BLACK_PILE, _WHITE_PILE, _NEXT_TO_END = 0.2, 1.5, 0.05
 
 _MOST_LABEL_VALUES = 16
 
@@ -33,31 +37,32 @@ def guess_modality(scan: Volume) -> str:
     if scan.modality:
         return scan.modality
     sample = _sample(scan)
-    if scan.array.dtype == RGB:
-        return "SM" if np.median(sample) > _SLIDE_BRIGHTER_THAN else "US"
+    if scan.array.dtype == RGB and np.median(sample) > _SLIDE_BRIGHTER_THAN:
+        return "SM"
     if _has_fat_or_air(sample):
         return "CT"
-    if not scan.calibrated or 1 in scan.shape:
-        return "US"
     _check_not_a_label(sample)
-    first, middle, third = np.percentile(sample[sample > sample.mean()], (25, 50, 75))
-    if third - first < _CT_TISSUE_SPREAD * (middle - np.percentile(sample, 1)):
+    if scan.array.dtype == RGB or not scan.calibrated or 1 in scan.shape:
+        return "US"
+    if _is_rescaled_ct(sample):
         raise ModalityError(
             f"its values run from {sample.min():.4g} to {sample.max():.4g} and look like CT that "
-            "is not in Hounsfield units; rescale it, or name the MR model if it is MR"
+            "was windowed or rescaled; give it in Hounsfield units, or if it is MR, name its model"
         )
     return "MR"
 
 
-def check_modality(scan: Volume, model: Model) -> None:
-    """Go by what the file states, and for CT and MR by its values too."""
+def check_modality(scan: Volume, model: AnyModel) -> None:
+    """Go by what the file states, and for CT and MR by its size and values too."""
     if scan.modality and scan.modality != model.modality:
         raise ModalityError(f"this is {scan.modality}, but {model.name} takes {model.modality}")
     if model.modality not in ("CT", "MR"):
         return
-    if scan.array.dtype == RGB or not scan.calibrated:
-        raise ModalityError(f"this is a picture, but {model.name} takes {model.modality} volumes")
     sample = _sample(scan)
+    if scan.array.dtype == RGB or not scan.calibrated:
+        _check_not_a_label(sample)
+        raise ModalityError(f"this is a picture, but {model.name} takes {model.modality} volumes")
+    check_extent(scan)
     if model.modality == "MR":
         _check_not_a_label(sample)
         shares = (np.mean((sample > low) & (sample < high)) for low, high in (_FAT_HU, _TISSUE_HU))
@@ -73,17 +78,18 @@ def check_modality(scan: Volume, model: Model) -> None:
         )
 
 
-def check_extent(scan: Volume) -> None:
-    extent = scan.spacing_mm * scan.shape
-    if extent.max() > MAX_EXTENT_MM or np.median(extent) > MAX_EXTENT_MM / 2:
-        raise TooLargeError(
-            f"the header makes the scan {' × '.join(f'{mm:.0f}' for mm in extent)} mm, which is "
-            "larger than a patient; check its voxel size"
-        )
+def check_is_scan(scan: Volume) -> None:
+    """Refuse what no model takes, whichever is named."""
+    if scan.modality not in FLAT and scan.array.dtype != RGB:
+        if not _has_fat_or_air(sample := _sample(scan)):
+            _check_not_a_label(sample)
+        # A clip that was saved as a volume may have pixels of 1 mm, for want of a scale.
+        if scan.calibrated and 1 not in scan.shape and scan.array.dtype != np.uint8:
+            check_extent(scan)
 
 
 def _sample(scan: Volume) -> Array:
-    sparse = scan.array[tuple(slice(None, None, max(size // 48, 1)) for size in scan.shape)]
+    sparse = scan.sparse(48).array
     values = sparse["G"] if sparse.dtype == RGB else sparse
     if not np.isfinite(values).any():
         raise ModalityError("the scan is blank")
@@ -94,8 +100,33 @@ def _has_fat_or_air(sample: Array) -> bool:
     return bool(np.mean(sample < _FAT_BELOW_HU) >= _MIN_FAT_OR_AIR_SHARE)
 
 
+def _is_rescaled_ct(sample: Array) -> bool:
+    """MR may show any two of the four signs of a window: it is masked, saturates and is scaled."""
+    level = (sample - sample.min()) / np.ptp(sample)
+    spread = _tissue_spread(level)
+    signs = (
+        sample.max() <= np.iinfo(np.uint8).max,
+        _piles_up(level, _BLACK_PILE),
+        _piles_up(1 - level, _WHITE_PILE),
+        spread < _MOSTLY_CT_SPREAD,
+    )
+    return spread < _ONLY_CT_SPREAD or sum(map(bool, signs)) > 2
+
+
+def _piles_up(level: Array, times: float) -> bool:
+    return bool(np.sum(level == 0) > times * np.sum((level > 0) & (level < _NEXT_TO_END)))
+
+
+def _tissue_spread(level: Array) -> float:
+    """The narrowest range that holds half of the brighter values, as a share of its middle."""
+    tissue = np.sort(level[(level > level.mean()) & (level < 1)])
+    half = len(tissue) // 2
+    low, high = tissue[: len(tissue) - half], tissue[half:]
+    return float(np.min(2 * (high - low) / (high + low), initial=1))
+
+
 def _check_not_a_label(sample: Array) -> None:
     count = len(np.unique(sample))
     if count <= _MOST_LABEL_VALUES:
-        kind = "it is blank" if count == 1 else "it looks like a label"
-        raise ModalityError(f"this is not a scan: with {count} different values, {kind}")
+        kind = f"with {count} different values, it looks like a label"
+        raise ModalityError(f"this is not a scan: {'it is blank' if count == 1 else kind}")

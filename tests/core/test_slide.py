@@ -48,9 +48,9 @@ def test_a_dicom_slide_opens_by_any_of_its_files(tmp_path):
 
 def test_a_scanners_own_file(data):
     with Slide(data / "formats" / "CMU-1-Small-Region.svs") as slide:
-        colours, um_per_px = slide.overview(300)
+        colours = slide.read(0, 0, *slide.grid_size(5), 5)
         assert slide.um_per_px == (0.499, 0.499) and slide.grid_size() == (1108, 1481)
-        assert colours.shape == (300, 224, 3) and um_per_px == pytest.approx(1480.5 / 300, 1e-3)
+        assert colours.shape == (296, 222, 3)
         assert colours[..., 0].mean() > colours[..., 1].mean() + 5
 
 
@@ -87,8 +87,8 @@ def test_bad_files_are_refused_by_cause(tmp_path):
     whole = path.read_bytes()
     for content in (b"", b"no slide", whole[: len(whole) // 2], whole[:-3000] + bytes(3000)):
         path.write_bytes(content)
-        with pytest.raises(UnreadableError, match=r"a\.svs is (cut short|damaged)"):
-            Slide(path).overview()
+        with pytest.raises(UnreadableError, match=r"is (cut short|damaged|empty)"):
+            Slide(path).read(0, 0, 100, 100)
     with pytest.raises(UnreadableError, match="no file"):
         Slide(tmp_path / "b.svs")
     with pytest.raises(TooLargeError, match="160 mm"):

@@ -287,5 +287,5 @@ def test_what_is_refused(tmp_path):
     with pytest.raises(UnreadableError, match="DICOM CT file, and not a SEG"):
         read(SERIES[0], tmp_path)
     seg.PixelData = seg.PixelData[:-1000]
-    with pytest.raises(UnreadableError, match="not a readable DICOM SEG"):
+    with pytest.raises(UnreadableError, match="the SEG is cut short"):
         read(seg, tmp_path)

@@ -69,12 +69,16 @@ class PatientTable:
 def read_patients(path: Path, date_order: str | None = None) -> PatientTable:
     """``date_order`` is ``dmy`` or ``mdy``, for dates such as 01/02/2024."""
     with naming(path):
-        for rows in readings(path):
+        for rows, unended in readings(path):
             # A line without a separator is a title or a footnote.
             rows = [(line, cells) for line, cells in rows if len(cells) > 1 and any(cells)]
             known = [len(_columns(cells)) for _, cells in rows[:_TITLE_ROWS]]
             if max(known, default=0) >= 2:
                 header, *body = rows[known.index(max(known)) :]
+                if rows[-1][0] == unended and len(rows[-1][1]) < len(header[1]):
+                    raise UnreadableError(
+                        f"it is cut short: line {unended} lacks cells, and its end"
+                    )
                 return PatientTable(_entries(header[1], body, date_order))
         raise UnreadableError(
             "found no header row with an id column and one of age, height, sex, date or patient"

@@ -30,8 +30,10 @@ async def receive_files(request: Request, folder: Path) -> dict[Path, str]:
         file.close()
         if len(names) >= MAX_FILES:
             raise TooLargeError(f"the limit is {MAX_FILES:,} files in one upload")
-        path = Path(os.fsdecode(file.actual_file_name or b"")).rename(folder / f"{len(names)}.dcm")
-        names[path] = (file.file_name or b"").decode(errors="replace")
+        name = (file.file_name or b"").decode(errors="replace")
+        # A .dcm file must be DICOM. Any other may be a note that came with the series.
+        ours = f"{len(names)}{'.dcm' * name.lower().endswith('.dcm')}"
+        names[Path(os.fsdecode(file.actual_file_name or b"")).rename(folder / ours)] = name
 
     _, options = parse_options_header(request.headers.get("content-type"))
     config = {"UPLOAD_DIR": folder, "UPLOAD_DELETE_TMP": False, "MAX_FIELD_SIZE": MAX_BODY_BYTES}

@@ -7,17 +7,15 @@ from dataclasses import dataclass, field
 
 import shapely
 
-from renal_core.errors import LabelError, TooLargeError
+from renal_core.errors import LabelError, TooLargeError, UnreadableError
 from renal_core.formats.annotations_asap import read_asap
 from renal_core.formats.annotations_geojson import read_geojson
 from renal_core.labels import BACKGROUND, IGNORED, Pas, standard_name
+from renal_core.pictures import Region
 
 SUFFIXES = (".xml", ".geojson", ".json")
 MAX_BYTES = 128 << 20
-MAX_SHAPES = 200_000
-
-#: Left, top, width and height, in pixels of a slide's finest level.
-Region = tuple[int, int, int, int]
+MAX_SHAPES, MAX_POINTS = 200_000, 10_000_000
 
 #: The class of an area in which the annotator left nothing out. QuPath offers it as ``Region*``.
 REGION = "region"
@@ -75,13 +73,22 @@ def read_annotations(data: bytes, meanings: Mapping[str, str] | None = None) -> 
 
 def read_shapes(data: bytes) -> tuple[list[tuple[str, shapely.Geometry]], Region | None]:
     """Each area under the name that the file gives it, and the plugin's patch."""
-    if len(data) > MAX_BYTES:
-        raise TooLargeError(f"the limit for annotations is {MAX_BYTES >> 20} MiB")
+    _check_size(data)
     drawn, patch = read_asap(data) if is_xml(data) else (read_geojson(data), None)
-    if len(drawn) > MAX_SHAPES:
-        raise TooLargeError(f"there are {len(drawn):,} shapes; the limit is {MAX_SHAPES:,}")
     return [(name, outline) for name, outline in drawn if not outline.is_empty], patch
 
 
 def is_xml(data: bytes) -> bool:
     return b"<" in data[:64].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
+
+
+def _check_size(data: bytes) -> None:
+    """From the bare text, since parsing takes up to twenty times its size."""
+    if not data:
+        raise UnreadableError("the file is empty")
+    if len(data) > MAX_BYTES:
+        raise TooLargeError(f"the limit for annotations is {MAX_BYTES >> 20} MiB")
+    if (shapes := data.count(b"<Annotation ") + data.count(b'"geometry"')) > MAX_SHAPES:
+        raise TooLargeError(f"there are {shapes:,} shapes; the limit is {MAX_SHAPES:,}")
+    if (points := data.count(b"[") + data.count(b"{")) > MAX_POINTS:
+        raise TooLargeError(f"there are about {points:,} points; the limit is {MAX_POINTS:,}")

@@ -13,6 +13,7 @@ from shapely import Polygon, affinity
 from renal_core.errors import LabelError, UnreadableError
 from renal_core.labels import PALETTE, Pas
 from renal_core.outlines import area_within, bridged
+from renal_core.pictures import Region
 from renal_core.structures import Structure
 
 Point = tuple[float, float]
@@ -39,9 +40,7 @@ def asap_text(structures: Iterable[Structure]) -> Iterator[str]:
     yield "</AnnotationGroups>\n</ASAP_Annotations>\n"
 
 
-def read_asap(
-    data: bytes,
-) -> tuple[list[tuple[str, shapely.Geometry]], tuple[int, int, int, int] | None]:
+def read_asap(data: bytes) -> tuple[list[tuple[str, shapely.Geometry]], Region | None]:
     """The name and area of each shape, and the patch that the plugin says they belong to."""
     reader, parser = _Reader(), expat.ParserCreate()
     parser.StartDoctypeDeclHandler = _refuse_doctype
@@ -57,7 +56,7 @@ def read_asap(
 class _Reader:
     def __init__(self) -> None:
         self.shapes: list[tuple[str, shapely.Geometry]] = []
-        self.patch: tuple[int, int, int, int] | None = None
+        self.patch: Region | None = None
         self._begun = False
         self._shape: dict[str, str] = {}
         self._points: list[tuple[int, Point]] = []

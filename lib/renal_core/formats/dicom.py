@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from math import hypot, inf, isfinite
 
 import numpy as np
 
 from renal_core.errors import GeometryError, UnreadableError
 from renal_core.formats.dicom_pixels import decoded
-from renal_core.formats.dicom_series import SAME_PLACE_MM, DicomScan
+from renal_core.formats.dicom_series import SAME_PLACE_MM, DicomScan, Frame
 from renal_core.formats.intensity import rescaled
 from renal_core.formats.limits import checked_shape
 from renal_core.volume import LPS_TO_RAS, Array, Volume
 
 #: How far a slice may be from its place in an even stack, as a share of the slice spacing.
 _UNEVEN_SHARE = 0.1
+
+#: How far from 1 the length of a direction may be, when its cosines are rounded.
+_UNIT_LENGTH = 0.02
 
 
 def read(scan: DicomScan) -> Volume:
@@ -39,6 +43,8 @@ def grid(scan: DicomScan) -> tuple[tuple[int, ...], Array]:
     """The shape, as columns, rows and slices, and the affine. A tilted gantry shears it."""
     first, count = scan.frames[0], len(scan.frames)
     shape = checked_shape((first.header.get("Columns") or 0, first.header.get("Rows") or 0, count))
+    for frame in scan.frames:
+        _check_numbers(frame)
     positions = np.array([frame.position for frame in scan.frames])
     step = (positions[-1] - positions[0]) / (count - 1)
     _check_even(scan, positions - positions[0] - np.arange(count)[:, None] * step)
@@ -47,6 +53,19 @@ def grid(scan: DicomScan) -> tuple[tuple[int, ...], Array]:
     affine[:3, 1] = np.multiply(first.orientation[3:], first.pixel_mm[0])
     affine[:3, 2], affine[:3, 3] = step, positions[0]
     return shape, LPS_TO_RAS @ affine
+
+
+def _check_numbers(frame: Frame) -> None:
+    """A negative spacing would mirror the patient."""
+    lengths = hypot(*frame.orientation[:3]), hypot(*frame.orientation[3:])
+    valid = {
+        "PixelSpacing": all(0 < mm < inf for mm in frame.pixel_mm),
+        "ImageOrientationPatient": all(abs(length - 1) < _UNIT_LENGTH for length in lengths),
+        "ImagePositionPatient": isfinite(sum(frame.position)),
+        "RescaleSlope or RescaleIntercept": isfinite(frame.slope + frame.intercept),
+    }
+    for name in (name for name, is_valid in valid.items() if not is_valid):
+        raise GeometryError(f"the {name} of {frame.path.name} is not valid")
 
 
 def _check_even(scan: DicomScan, astray_mm: Array) -> None:

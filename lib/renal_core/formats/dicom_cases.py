@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from renal_core.errors import UnreadableError
-from renal_core.formats.dicom_series import DicomScan, find_scans
+from renal_core.formats.dicom_series import DicomScan, find_scans, number_in
 
 if TYPE_CHECKING:
     from renal_core.formats.ultrasound import UltrasoundScan
@@ -51,5 +51,5 @@ def _ultrasound(path: Path, header: Any) -> list[UltrasoundScan]:
 
 
 def _order(case: DicomCase) -> tuple[Any, ...]:
-    numbers = (int(case.header.get(name) or 0) for name in ("SeriesNumber", "InstanceNumber"))
+    numbers = (number_in(case.header, name) for name in ("SeriesNumber", "InstanceNumber"))
     return *numbers, case.parts

@@ -40,17 +40,12 @@ _END_MARKED = (*uid.JPEGTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 _END_OF_IMAGE = b"\xff\xd9"
 
 
-def read_header(path: Path) -> Any:
-    """A file's dataset without its pixels. It notes where those start."""
-    with path.open("rb") as file:
-        header: Any = pydicom.dcmread(file, stop_before_pixels=True)
-        header.pixels_at = file.tell()
-    return header
-
-
 def decoded(files: Sequence[tuple[Path, Any]]) -> Iterator[Array]:
     """For each path and its header, the stored values as (frames, rows, columns[, 3])."""
     shapes = [_shape(header) for _, header in files]
+    for path, header in files:
+        if not getattr(header, "has_pixels", True):
+            raise UnreadableError(f"cannot decode the pixels of {path.name}: the file is cut short")
     if any(header.file_meta.TransferSyntaxUID.is_compressed for _, header in files):
         yield from _decoded_apart([path for path, _ in files], shapes)
         return
@@ -87,8 +82,8 @@ def _decoded_apart(paths: list[Path], shapes: list[tuple[int, ...]]) -> Iterator
     with ExitStack() as children:
         outputs = [children.enter_context(_child(paths[at::count])) for at in range(count)]
         for path, shape, output in zip(paths, shapes, cycle(outputs), strict=False):
-            kind = output.read(_KIND_BYTES)
-            pixels = np.empty(shape, kind.decode() or "u1")
+            kind = output.read(_KIND_BYTES).decode()
+            pixels = np.empty(shape if kind else 1, kind or "u1")
             if output.readinto(pixels.data.cast("B")) < pixels.nbytes:
                 raise UnreadableError(
                     f"cannot decode the pixels of {path.name}: they are damaged, or their "

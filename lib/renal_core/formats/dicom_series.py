@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 from pydicom.errors import InvalidDicomError
+from pydicom.uid import UID
 
 from renal_core.errors import RenalError, UnreadableError
-from renal_core.formats.dicom_pixels import read_header
+from renal_core.formats.dicom_files import read_header
 from renal_core.volume import Array
 
 #: Slices closer than this are at the same place.
@@ -102,9 +103,11 @@ def find_scans(
                 uid = frame.header.get("SOPInstanceUID")
                 frames.setdefault((uid or path, frame.position, frame.index), frame)
         except InvalidDicomError:
-            continue
+            if path.suffix.lower() == ".dcm":
+                cause = "is cut short or is not DICOM" if path.stat().st_size else "is empty"
+                damaged.append(UnreadableError(f"{path.name} {cause}"))
         except RenalError as error:
-            damaged.append(UnreadableError(str(error)))
+            damaged.append(UnreadableError(f"{path.name}: {error}"))
         except Exception as error:  # pydicom raises many kinds for a broken header.
             damaged.append(UnreadableError(f"{path.name} is a damaged DICOM file: {error}"))
     stacks = _grouped(frames.values(), _stack_key)
@@ -135,6 +138,14 @@ def frame_items(header: Any, index: int, *sequences: str) -> list[Any]:
     return [next((items[0] for g in groups if (items := g.get(x))), header) for x in sequences]
 
 
+def number_in(header: Any, name: str) -> int:
+    """Such as the SeriesNumber, to sort by. 0 if it is missing or is no number."""
+    try:
+        return int(header.get(name) or 0)
+    except (ValueError, TypeError, OverflowError):
+        return 0
+
+
 def is_slice(modality: str | None, image_type: Iterable[str] | None, description: str) -> bool:
     """Whether an image can be part of a volume. Scouts and screenshots cannot."""
     kinds = set(image_type or ())
@@ -147,6 +158,9 @@ def _frames(path: Path, others: Callable[[Path, Any], None]) -> list[Frame]:
     header = read_header(path)
     if not header and path.name != "DICOMDIR":
         raise EOFError("it ends after its preamble")
+    is_image = "Image Storage" in UID(header.file_meta.get("MediaStorageSOPClassUID") or "").name
+    if is_image and not header.has_pixels and "BitsAllocated" not in header:
+        raise EOFError("it is cut short before its pixels")
     description = str(header.get("SeriesDescription") or "")
     if not is_slice(header.get("Modality"), header.get("ImageType"), description):
         others(path, header)
@@ -194,6 +208,7 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[
 
 def _by_orientation(frames: list[Frame]) -> list[list[Frame]]:
     values = np.array([frame.orientation + frame.pixel_mm for frame in frames])
+    values[~np.isfinite(values)] = 0  # Reading the stack will refuse them.
     groups, left = [], np.ones(len(frames), bool)
     while left.any():
         alike = left & (np.abs(values - values[left.argmax()]).max(axis=1) < 2e-3)
@@ -249,7 +264,7 @@ def _passes(groups: list[list[Frame]]) -> list[list[Frame]]:
 
 def _sweeps(frames: list[Frame]) -> list[list[Frame]]:
     """Split by instance number: a new phase starts where a place comes round again."""
-    ordered = sorted(frames, key=lambda f: (int(f.header.get("InstanceNumber") or 0), f.index))
+    ordered = sorted(frames, key=lambda f: (number_in(f.header, "InstanceNumber"), f.index))
     sweeps: list[list[Frame]] = []
     heights = np.array([frame.height_mm for frame in ordered])
     start = 0
@@ -264,6 +279,6 @@ def _sweeps(frames: list[Frame]) -> list[list[Frame]]:
 
 def _scan_order(scan: DicomScan) -> tuple[Any, ...]:
     header = scan.header
-    numbers = (int(header.get(name) or 0) for name in ("AcquisitionNumber", "InstanceNumber"))
-    series = int(header.get("SeriesNumber") or 0), str(header.get("SeriesInstanceUID"))
+    numbers = (number_in(header, name) for name in ("AcquisitionNumber", "InstanceNumber"))
+    series = number_in(header, "SeriesNumber"), str(header.get("SeriesInstanceUID"))
     return *series, *numbers, scan.frames[0].index

@@ -1,9 +1,10 @@
-"""NRRD and MetaImage files."""
+"""NRRD files, which are read through ITK."""
 
 from __future__ import annotations
 
 import re
 from contextlib import nullcontext
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,15 @@ from renal_core.volume import LPS_TO_RAS, Array, Volume
 
 _MAX_HEADER_BYTES = 1 << 20
 _MAX_LAYERS = 16
-_DETACHED = re.compile(rb"^(data ?file\s*:|\s*ElementDataFile\s*[=:](?!\s*LOCAL\s*$))", re.I | re.M)
+_HEADER = re.compile(rb"NRRD.*?\n\r?\n", re.S)
+_DETACHED = re.compile(rb"[\r\n]\s*data ?file\s*:", re.I)
+
+#: Of ITK's messages.
+_FUNCTION, _TOO_FEW = re.compile(r".*\[nrrd\] \w+: "), re.compile("got only|but received")
+_ENDS_EARLY = "the file ends before its last slice"
+
+#: No gzip stream holds more than this many times its own size.
+_MOST_INFLATION = 1032
 
 
 def read(path: Path) -> Volume:
@@ -31,25 +40,28 @@ def read_layers(path: Path) -> tuple[list[Volume], dict[str, str]]:
     import SimpleITK  # Writing does not need it.
 
     sitk: Any = SimpleITK
-    suffix = path.suffix.lower()
-    if suffix in (".nrrd", ".mha"):
-        with path.open("rb") as file:
-            if _DETACHED.search(file.read(_MAX_HEADER_BYTES)):
-                raise UnreadableError("its voxels are in another file; name it .nhdr or .mhd")
-    is_nrrd = suffix in (".nrrd", ".nhdr")
+    attached = path.suffix.lower() != ".nhdr"
+    if attached:
+        _check_attached(path)
     reader = sitk.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
+    reader.SetImageIO("NrrdImageIO")
     reader.SetFileName(str(path))
     try:
         reader.ReadImageInformation()
-        shape = checked_shape(reader.GetSize())
-        if reader.GetNumberOfComponents() > _MAX_LAYERS:
+        if (layers := reader.GetNumberOfComponents()) > _MAX_LAYERS:
             raise GeometryError(f"each voxel has more than {_MAX_LAYERS} values")
+        voxel_bytes = layers * sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+        shape = checked_shape(reader.GetSize(), voxel_bytes)
+        # ITK fills all the memory that the header asks for before it reads a voxel.
+        if attached and prod(shape) * voxel_bytes > _MOST_INFLATION * path.stat().st_size:
+            raise UnreadableError(_ENDS_EARLY)
         image = reader.Execute()
     except RuntimeError as error:
-        raise UnreadableError(str(error).strip().splitlines()[-1]) from error
+        cause = _FUNCTION.sub("", str(error).strip().splitlines()[-1])
+        cause = _ENDS_EARLY if _TOO_FEW.search(cause) else cause
+        raise UnreadableError(f"not a readable NRRD file: {cause}") from error
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
-    if is_nrrd and "NRRD_space" not in fields:
+    if "NRRD_space" not in fields:
         raise GeometryError("the header names no patient space, so left and right are unknown")
     size = image.GetDimension()
     affine = np.eye(4)
@@ -57,6 +69,16 @@ def read_layers(path: Path) -> tuple[list[Volume], dict[str, str]]:
     affine[:3, 3] = image.GetOrigin()[:3]
     array = sitk.GetArrayFromImage(image).reshape(*shape[::-1], -1).T
     return [Volume(layer, LPS_TO_RAS @ affine) for layer in array], fields
+
+
+def _check_attached(path: Path) -> None:
+    """ITK would open whatever file the header names, and this one may be an upload."""
+    with path.open("rb") as file:
+        header = _HEADER.match(start := file.read(_MAX_HEADER_BYTES))
+    if _DETACHED.search(header[0] if header else start):
+        raise UnreadableError("its voxels are in another file; name it .nhdr")
+    if not header:
+        raise UnreadableError("it does not start with a whole NRRD header")
 
 
 def write_nrrd(volume: Volume, path: Path, *, compress: bool = True) -> None:

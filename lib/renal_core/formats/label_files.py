@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from renal_core.errors import GeometryError, LabelError
+from renal_core.errors import GeometryError, LabelError, UnreadableError
 from renal_core.formats import itk
+from renal_core.formats.limits import check_extent, within_memory
 from renal_core.formats.volumes import (
     CASE_SUFFIXES,
     PICTURE_SUFFIXES,
@@ -52,6 +53,7 @@ _FURTHER = {
 _SECOND_KIDNEY_SHARE = 0.15
 
 
+@within_memory()
 def read_label(
     path: Path,
     names: Mapping[int, str] | str | None = None,
@@ -69,6 +71,8 @@ def read_label(
     """
     modality = modality or _scheme_for(scan)
     suffix = split_name(path.name, CASE_SUFFIXES)[1]
+    if path.is_file() and not path.stat().st_size:
+        raise UnreadableError("the file is empty")
     if not suffix and path.is_file():
         from renal_core.formats.seg_reader import read_seg
 
@@ -111,6 +115,8 @@ def from_layers(
     label = replace(layers[0][0], array=merged, modality=modality)
     if scan is not None:
         label = onto_grid(label, scan)
+    elif modality not in FLAT:
+        check_extent(label)
     if EITHER_KIDNEY in used & scheme.keys():
         _give_sides(label, scan)
     return label

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from renal_core.errors import GeometryError, LabelError, RenalError, TooLargeError, UnreadableError
@@ -30,10 +33,16 @@ _STAMP, _STAMP_VERSION = "Renal", 1
 _COARSEST_MICROSCOPE_MM = 0.005
 _MM_PER_INCH = 25.4
 
+_PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+
+#: The grey that libjpeg gives the blocks after the end of its data.
+_FILLER = 128
+
 
 def read(path: Path) -> Volume:
     """As it is shown, in 8 bits. It is grey unless some pixel has a colour."""
     with _opened(path) as image:
+        _check_whole(path, image)
         return _placed(_shown(ImageOps.exif_transpose(image)), image)
 
 
@@ -42,6 +51,7 @@ def read_values(path: Path) -> Volume:
     with _opened(path) as image:
         if image.format == "JPEG":
             raise LabelError("JPEG changes the values of a label; save it as PNG")
+        _check_whole(path, image)
         upright = ImageOps.exif_transpose(image)
         values = np.array(upright) if len(image.getbands()) == 1 else _shown(upright)
         if values.ndim == 3:
@@ -65,17 +75,6 @@ def is_turned(path: Path) -> bool:
         return bool(image.getexif().get(ExifTags.Base.Orientation, 1) != 1)
 
 
-def is_tiled(path: Path) -> bool:
-    """Whether a TIFF is stored as whole slides are. False if it is damaged."""
-    import tifffile
-
-    try:
-        with tifffile.TiffFile(path) as file:
-            return bool(file.pages.first.is_tiled)
-    except Exception:  # Reading it as a picture will name the cause.
-        return False
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
@@ -93,6 +92,34 @@ def _opened(path: Path) -> Iterator[Any]:
         raise
     except Exception as error:  # Pillow raises many kinds for a broken file.
         raise UnreadableError(f"not a readable picture: {error}") from error
+
+
+def _check_whole(path: Path, image: Any) -> None:
+    """Pillow fills up a picture whose data ends in good order, but too early."""
+    if image.format == "TIFF":
+        from renal_core.formats.tiff import check_whole
+
+        check_whole(path)
+    elif _lacks_rows(path.read_bytes()) if image.format == "PNG" else _ends_in_filler(image):
+        raise UnreadableError("the picture is cut short")
+
+
+def _lacks_rows(png: bytes) -> bool:
+    width, height, bits, colour = struct.unpack_from(">IIBB", png, 16)
+    missing = height * (1 + ceil(width * bits * _PNG_CHANNELS[colour] / 8))
+    stream, at = isal_zlib.decompressobj(), 8
+    while missing > 0 and at + 8 <= len(png):
+        length, kind = struct.unpack_from(">I4s", png, at)
+        if kind == b"IDAT":
+            missing -= len(stream.decompress(png[at + 8 : at + 8 + length], missing))
+        at += length + 12
+    return missing > 0
+
+
+def _ends_in_filler(image: Any) -> bool:
+    width, height = image.size
+    first, last = (image.crop((x, y, x + 8, y + 1)) for x, y in ((0, 0), (width - 8, height - 1)))
+    return bool(np.all(np.asarray(last) == _FILLER) and np.any(np.asarray(first) != _FILLER))
 
 
 def _shown(image: Any) -> Array:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydicom
+from pydicom.errors import InvalidDicomError
 from pydicom.uid import UID
 
 from renal_core.errors import GeometryError, LabelError, RenalError, UnreadableError
 from renal_core.formats.dicom_codes import structure_of
+from renal_core.formats.dicom_files import read_dataset
 from renal_core.formats.dicom_pixels import decoded
 from renal_core.formats.dicom_series import frame_items
 from renal_core.formats.limits import checked_shape
@@ -31,6 +32,9 @@ _ON_MR = {"cyst": EITHER_KIDNEY, "tumor": EITHER_KIDNEY}
 #: A structure that ends on less than this share of its widest slice was not cut off.
 _TAPERED = 0.5
 
+#: Fewer bytes than this may follow the last frame.
+_PADDING = 8
+
 
 def read_seg(
     path: Path,
@@ -43,9 +47,11 @@ def read_seg(
     The result's modality is the one given, or else the scan's, or else that of the SEG's source.
     """
     try:
-        dataset = pydicom.dcmread(path)
+        dataset = read_dataset(path)
         if dataset.get("Modality") != "SEG":
             raise UnreadableError(f"it is a DICOM {dataset.get('Modality')} file, and not a SEG")
+        if "PixelData" not in dataset:
+            raise UnreadableError("the SEG is cut short before its pixels")
         if series_uid and (sources := source_series(dataset)) and series_uid not in sources:
             raise LabelError(f"the SEG belongs to another series, {sources[0]}")
         modality = modality or (scan and scan.modality) or _source_modality(dataset)
@@ -53,6 +59,10 @@ def read_seg(
         label = _voxels(dataset, names, _frame_reader(dataset, path), scan)
     except (RenalError, OSError, MemoryError):
         raise
+    except InvalidDicomError as error:
+        raise UnreadableError(
+            "it is not a DICOM SEG, and is not named like NIfTI, NRRD, MetaImage or PNG"
+        ) from error
     except Exception as error:  # pydicom raises many kinds for a broken file.
         raise UnreadableError(f"it is not a readable DICOM SEG: {error}") from error
     if scan is None and dataset.get("Manufacturer") != MANUFACTURER:
@@ -119,6 +129,8 @@ def _frame_reader(dataset: Any, path: Path) -> Callable[[int], Array]:
         (pixels,) = decoded([(path, dataset)])
         return lambda index: pixels[index]
     packed, size = np.frombuffer(dataset.PixelData, np.uint8), shape[0] * shape[1]
+    if not 0 <= len(packed) - len(dataset.PerFrameFunctionalGroupsSequence) * size / 8 < _PADDING:
+        raise UnreadableError("the SEG is cut short, or its pixels do not fit its header")
 
     def frame(index: int) -> Array:
         # Frames follow each other bit by bit, so one may start within a byte (PS3.5 8.1.1).
@@ -140,6 +152,9 @@ def _grid(dataset: Any, scan: Volume | None) -> tuple[Array, Array]:
         float,
     )
     axes = np.reshape(np.array(facing.ImageOrientationPatient, float), (2, 3))
+    pixel_mm = np.array(measures.PixelSpacing, float)
+    if not (np.isfinite([*positions.flat, *axes.flat, *pixel_mm]).all() and pixel_mm.min() > 0):
+        raise GeometryError("the voxel size, orientation or position in the header is not valid")
     normal = np.cross(*axes)
     heights = positions @ normal
     first, last = positions[heights.argmin()], positions[heights.argmax()]
@@ -151,7 +166,7 @@ def _grid(dataset: Any, scan: Volume | None) -> tuple[Array, Array]:
         step = steps[np.abs(steps @ normal / scan.spacing_mm).argmax()]
         step = step * np.sign(step @ normal)
     affine = np.eye(4)
-    affine[:3, :2] = axes.T * np.array(measures.PixelSpacing, float)[::-1]
+    affine[:3, :2] = axes.T * pixel_mm[::-1]
     affine[:3, 2], affine[:3, 3] = step, first
     exact = np.linalg.solve(affine[:3, :3], (positions - first).T).T
     places = np.rint(exact[:, 2]).astype(int)

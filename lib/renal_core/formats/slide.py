@@ -14,6 +14,7 @@ import openslide
 from PIL import Image
 
 from renal_core.errors import GeometryError, TooLargeError, UnreadableError
+from renal_core.formats.tiff import check_whole, is_tiff
 from renal_core.volume import Array
 
 #: What microscopes give. A TIFF that states 72 dots an inch states nothing.
@@ -42,6 +43,7 @@ class Slide:
         self.path = path
         if not path.is_file():
             raise UnreadableError(f"there is no file {path}")
+        _check_file(path)
         with self._decoding():
             reader = openslide.OpenSlide(path)
         given = None if um_per_px is None else (um_per_px, um_per_px)
@@ -60,8 +62,7 @@ class Slide:
     ) -> None:
         if um_per_px is None:
             raise GeometryError(
-                f"{self.path.name} does not state its resolution; give it in µm a pixel "
-                "(--um-per-px)"
+                "the slide does not state its resolution; give it in µm a pixel (--um-per-px)"
             )
         if not _plausible(um_per_px):
             raise GeometryError(
@@ -78,8 +79,7 @@ class Slide:
         width_mm, height_mm = self.grid_size(1000)
         if max(width_mm, height_mm) > MAX_SIDE_MM:
             raise TooLargeError(
-                f"{self.path.name} is {width_mm} × {height_mm} mm; "
-                f"the limit is {MAX_SIDE_MM} mm a side"
+                f"the slide is {width_mm} × {height_mm} mm; the limit is {MAX_SIDE_MM} mm a side"
             )
 
     def __enter__(self) -> Self:
@@ -113,11 +113,6 @@ class Slide:
                 part[:] = self._resampled(level, step, np.array([x, y]), size)
         return colours
 
-    def overview(self, longest: int = 2048) -> tuple[Array, float]:
-        """All of the slide within so many pixels, and their width in µm."""
-        um_per_px = max(np.multiply(self.size, self.um_per_px).max() / longest, *self.um_per_px)
-        return self.read(0, 0, *self.grid_size(um_per_px), um_per_px), float(um_per_px)
-
     def _resampled(self, level: int, step: Array, corner: Array, size: tuple[int, int]) -> Array:
         """Whole pixels are averaged, and the rest interpolated, both in step with the slide's
         corner. So a pixel's value does not depend on the box that it is read in."""
@@ -147,11 +142,21 @@ class Slide:
             yield
         except openslide.OpenSlideUnsupportedFormatError as error:
             raise UnreadableError(
-                f"{self.path.name} is cut short, or is not a slide in a format that OpenSlide "
-                "reads, such as SVS, tiled TIFF or DICOM"
+                "it is cut short, or is not a slide in a format that OpenSlide reads, "
+                "such as SVS, tiled TIFF or DICOM"
             ) from error
         except openslide.OpenSlideError as error:
-            raise UnreadableError(f"the slide {self.path.name} is damaged: {error}") from error
+            raise UnreadableError(f"the slide is damaged: {error}") from error
+
+
+def _check_file(path: Path) -> None:
+    if not path.stat().st_size:
+        raise UnreadableError("the file is empty")
+    if is_tiff(path):
+        check_whole(path)
+    elif path.suffix.lower() != ".vms" and openslide.OpenSlide.detect_format(path) == "hamamatsu":
+        # OpenSlide goes by the content, and would open whatever files an upload lists.
+        raise UnreadableError("its pixels are in other files; name it .vms")
 
 
 def _stated_resolution(reader: openslide.AbstractSlide) -> tuple[float, float] | None:

@@ -16,6 +16,7 @@ from isal import isal_zlib
 
 from renal_core.errors import RenalError, TooLargeError, UnreadableError
 from renal_core.files import replacing
+from renal_core.formats.tiff import check_whole, is_tiff
 from renal_core.labels import Pas
 from renal_core.models.pas import UM_PER_PX
 from renal_core.volume import Array
@@ -113,7 +114,7 @@ def write_slide_mask(
 
 def is_slide_mask(path: Path) -> bool:
     """Whether a file is a tiled TIFF with one whole number a pixel."""
-    with suppress(RenalError), SlideMask(path):
+    with suppress(RenalError, OSError), SlideMask(path):
         return True
     return False
 
@@ -122,14 +123,14 @@ class SlideMask:
     """A mask of ours, or another program's with the same values. A context manager."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            self._tiff = tifffile.TiffFile(path)
-        except Exception as error:
-            raise UnreadableError(f"cannot read {path.name} as a TIFF mask: {error}") from error
+        if not is_tiff(path):
+            raise UnreadableError("it is not a TIFF file")
+        check_whole(path)
+        self._tiff = tifffile.TiffFile(path)
         pages = self._tiff.pages
         if not (pages and _holds_a_label(pages.first)):
             self._tiff.close()
-            raise UnreadableError(f"{path.name} is not a tiled TIFF with one 8-bit value a pixel")
+            raise UnreadableError("it is not a tiled TIFF with one 8-bit value a pixel")
         self._finest = pages.first
         self.size = self._finest.imagewidth, self._finest.imagelength
 

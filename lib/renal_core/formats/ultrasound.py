@@ -18,11 +18,11 @@ from pydicom.pixel_data_handlers.util import apply_color_lut
 from renal_core.errors import UnreadableError
 from renal_core.formats import dicom_series
 from renal_core.formats.dicom_pixels import decoded
-from renal_core.formats.limits import checked_shape
 from renal_core.formats.ultrasound_frames import (
     MM_PER_PX_RANGE,
     USUAL_FRAME_SECONDS,
     Frame,
+    check_length,
     check_size,
     clip_of,
     squared,
@@ -104,14 +104,13 @@ def is_ultrasound(header: Any) -> bool:
 
 def scans_in(path: Path, header: Any) -> list[UltrasoundScan]:
     """The scans in one file, from its header alone. There is at least one."""
-    count, rows, columns = checked_shape(
-        [int(header.get("NumberOfFrames") or 1), header.Rows or 0, header.get("Columns") or 0]
-    )
-    check_size(rows, columns)
+    count = int(header.get("NumberOfFrames") or 1)
+    check_size(header.Rows or 0, header.get("Columns") or 0)
+    check_length(count, header.Rows, header.Columns)
     frames = defaultdict(list)
     if described := header.get("PerFrameFunctionalGroupsSequence"):
         if len(described) != count:
-            raise UnreadableError(f"{path.name} has {count} frames, but describes {len(described)}")
+            raise UnreadableError(f"it has {count} frames, but describes {len(described)}")
         for at in range(count):
             for layout in _layouts(header, at):
                 frames[layout].append(at)

@@ -13,6 +13,7 @@ from renal_core.pictures import picture
 from renal_core.volume import Array, Volume
 
 MIN_SIDE, MAX_SIDE = 16, 4096
+MAX_FRAMES = 100_000
 
 #: No scanner's pixel is smaller or larger than this.
 MM_PER_PX_RANGE = (0.001, 5.0)
@@ -39,9 +40,16 @@ def clip_of(frames: Iterable[Frame]) -> Volume:
     for count, frame in enumerate(rest, start=2):
         if frame.pixels.shape != shape:
             raise UnreadableError(f"the clip changes its size at frame {count}")
-        checked_shape((*shape[::-1], count))
+        check_length(count, *shape)
         planes += frame.pixels.tobytes()
     return picture(np.frombuffer(planes, np.uint8).reshape(-1, *shape), first.mm_per_px, "US")
+
+
+def check_length(count: int, rows: int, columns: int) -> None:
+    """Of a clip that is held in memory."""
+    if count > MAX_FRAMES:
+        raise TooLargeError(f"the clip has {count:,} frames; the limit is {MAX_FRAMES:,}")
+    checked_shape((columns, rows, count))
 
 
 def check_size(rows: int, columns: int) -> None:

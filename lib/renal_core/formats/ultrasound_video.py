@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from renal_core.errors import RenalError, UnavailableError, UnreadableError
-from renal_core.formats.limits import checked_shape
 from renal_core.formats.ultrasound_frames import (
     MAX_SIDE,
     USUAL_FRAME_SECONDS,
     Frame,
+    check_length,
     check_size,
     clip_of,
     squared,
 )
+from renal_core.formats.video_ends import is_cut_short
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
@@ -64,10 +65,12 @@ def play_video(path: Path, *, to_keep: bool = False) -> Iterator[Frame]:
         av.open(file, "r", options=_SELF_CONTAINED | _BOUNDED, metadata_errors="ignore") as video,
     ):
         stream, count, reached = _picture_stream(video), 0, 0.0
+        if is_cut_short(path, video.format.name):
+            raise UnreadableError("the video is cut short")
         stated = _stated_seconds(video, stream)
         if to_keep:
             frames = stream.frames or round(stated / _frame_seconds(stream))
-            checked_shape([max(size, 1) for size in (stream.width, stream.height, frames)])
+            check_length(*(max(size, 1) for size in (frames, stream.height, stream.width)))
         for packet in video.demux():
             if packet.is_corrupt:
                 raise UnreadableError(f"the video is damaged or cut short after frame {count}")
@@ -75,6 +78,8 @@ def play_video(path: Path, *, to_keep: bool = False) -> Iterator[Frame]:
                 ticks = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
                 reached = max(reached, float(ticks * packet.time_base))
             for frame in stream.decode(packet) if packet.stream is stream else ():
+                if frame.is_corrupt:
+                    raise UnreadableError(f"the video is damaged or cut short after frame {count}")
                 count += 1
                 yield _frame(frame, stream)
         slack = _SLACK_SECONDS + _frame_seconds(stream)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from renal_core.errors import ModalityError, RenalError, UnreadableError
 from renal_core.files import replacing
-from renal_core.formats import itk
+from renal_core.formats import itk, metaimage
+from renal_core.formats.limits import within_memory
 from renal_core.formats.ultrasound_video import VIDEO_SUFFIXES, read_video
 from renal_core.labels import FLAT
 from renal_core.volume import Volume
@@ -73,6 +74,7 @@ class Source:
         """Whether it is a picture, a clip or a slide, as far as that shows without reading it."""
         return not self.dicom and bool(self.flat or not split_name(self.path.name)[1])
 
+    @within_memory()
     def read(self) -> Volume:
         if self.flat:
             if self.flat.ultrasound is None:
@@ -99,11 +101,12 @@ def label_suffix(volume: Volume) -> str:
 def is_slide(path: Path) -> bool:
     if path.suffix.lower() not in _TIFF_SUFFIXES:
         return path.suffix.lower() in SLIDE_SUFFIXES
-    from renal_core.formats.picture_files import is_tiled
+    from renal_core.formats.tiff import is_tiled
 
     return is_tiled(path)
 
 
+@within_memory()
 def read_volume(path: Path) -> Volume:
     """Read a file, or a DICOM folder that holds one scan."""
     suffix = split_name(path.name, CASE_SUFFIXES)[1]
@@ -119,6 +122,8 @@ def read_volume(path: Path) -> Volume:
         from renal_core.formats import picture_files
 
         return picture_files.read(path)
+    if suffix in (".mha", ".mhd"):
+        return metaimage.read(path)
     if suffix not in NIFTI_SUFFIXES:
         return itk.read(path)
     from renal_core.formats import nifti
@@ -196,7 +201,9 @@ def dicom_sources(files: Iterable[Path], path: Path) -> tuple[list[Source], list
 
 
 def _series_name(base: str, header: Any) -> str:
-    return f"{base}_series{int(header.get('SeriesNumber') or 0)}"
+    from renal_core.formats.dicom_series import number_in
+
+    return f"{base}_series{number_in(header, 'SeriesNumber')}"
 
 
 def _flat_name(base: str, folder: Path, flat: DicomCase) -> str:
