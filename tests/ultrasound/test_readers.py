@@ -12,7 +12,7 @@ from pydicom.encaps import generate_pixel_data_frame
 
 from renal_core.errors import TooLargeError, UnavailableError, UnreadableError
 from renal_core.formats import limits
-from renal_core.formats.dicom_pixels import read_header
+from renal_core.formats.dicom_files import read_header
 from renal_core.formats.ultrasound import scans_in
 from renal_core.formats.ultrasound_video import play_stream, read_video
 from renal_core.measurements.ultrasound import scale_of
