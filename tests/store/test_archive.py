@@ -1,5 +1,6 @@
 """Against a real Orthanc, directly and through a gateway that misbehaves."""
 
+import asyncio
 import base64
 from datetime import datetime, timedelta
 from io import BytesIO
@@ -330,3 +331,16 @@ def test_the_scan_cache_is_bounded(opened, orthanc, monkeypatch):
         assert np.array_equal(store.read_scan(scan, keep=False).array, SCAN.array)
         assert sum(x.stat().st_size for x in store.workspace.path.glob("scans/*.gz")) <= 150_000
     assert not list(store.workspace.path.glob("tmp/*"))
+
+
+def test_a_connection_that_the_archive_has_just_closed_is_no_outage(opened, orthanc, gateway):
+    async def relayed(web):
+        client = httpx.AsyncClient(base_url=web.url, **web.options)
+        return (await client.get("series")).status_code
+
+    upload_scan(orthanc, SCAN)
+    store = opened(gateway)
+    gateway.hang_ups = 1
+    assert np.array_equal(store.read_scan(store.scans()[0]).array, SCAN.array)
+    gateway.hang_ups = 1
+    assert asyncio.run(relayed(store.backend.web)) == 200

@@ -15,6 +15,8 @@ class Gateway(ThreadingHTTPServer):
     """``fault`` is None, stall, swallow (stores nothing), refuse, break off or no metadata."""
 
     fault = None
+    #: It hangs up on this many requests, as on a connection that it has just closed.
+    hang_ups = 0
     #: Serves DICOMweb alone, with this many results a page.
     plain_page = None
     authorization = None
@@ -30,7 +32,9 @@ class _Handler(BaseHTTPRequestHandler):
         gateway, url = self.server, httpx.URL(self.path)
         gateway.requests.append(f"{self.command} {self.path}")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if gateway.fault == "stall":
+        if gateway.hang_ups:
+            gateway.hang_ups -= 1
+        elif gateway.fault == "stall":
             gateway.closing.wait(120)
         elif gateway.authorization != self.headers["Authorization"]:
             self._answer(401)

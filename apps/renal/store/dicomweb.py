@@ -15,6 +15,7 @@ import httpx
 from python_multipart.exceptions import MultipartParseError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from renal.store.transport import ResendingTransport
 from renal_core.errors import NotFoundError, RenalError, TooLargeError, UnavailableError
 
 #: A row of a search, or an instance's metadata, as DICOM JSON.
@@ -45,10 +46,12 @@ class DicomWeb:
             "trust_env": False,
             # Orthanc would gzip each scan, which takes longer than sending it.
             "headers": {"Accept-Encoding": "identity"},
-            # It also closes a connection that has been idle for a second.
-            "limits": httpx.Limits(keepalive_expiry=0.5),
-            # Trusts the system's certificate authorities, among them a hospital's own.
-            "verify": ssl.create_default_context() if given.scheme == "https" else False,
+            "transport": ResendingTransport(
+                # It also closes a connection that has been idle for a second or less.
+                limits=httpx.Limits(keepalive_expiry=0.5),
+                # Trusts the system's certificate authorities, among them a hospital's own.
+                verify=ssl.create_default_context() if given.scheme == "https" else False,
+            ),
         }
         """Arguments for an httpx client of this archive."""
         # MONAI Label's launcher would log each poll.
