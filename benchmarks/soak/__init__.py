@@ -1,0 +1,1 @@
+"""A hard stretch of use, with outages, against the real server and a real Orthanc."""
