@@ -1,16 +1,21 @@
-"""Resampling along a volume's own axes, as three small matrix products."""
+"""Resampling along a volume's own axes, as a product with a banded matrix along each."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil, floor
 
 import numpy as np
 
 from renal_core.volume import Array, Box, Volume
 
-#: Source voxels converted to floats at a time; it keeps the work in cache and memory flat.
-_CHUNK_VOXELS = 1 << 19
+#: About how many voxels or samples along each axis are worked on at a time. It leaves out the
+#: matrices' zeros, and keeps the work in cache and memory flat.
+_BAND = (8, 16, 48)
+
+#: Some samples along an axis, the voxels that they draw on, and each voxel's share in each sample.
+_Band = tuple[slice, slice, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,20 +52,22 @@ def resample(array: Array, lattice: Lattice, *, window: tuple[float, float] | No
 
     Coarser lattices average over each sample's extent; finer ones interpolate linearly.
     """
-    weights, box = zip(
-        *map(_axis_weights, array.shape, lattice.origin, lattice.step, lattice.shape), strict=True
+    levels, rows, columns = map(
+        _bands, array.shape, lattice.origin, lattice.step, lattice.shape, _BAND
     )
-    source = array[box]
-    planes = np.empty((len(source), *lattice.shape[1:]), np.float32)
-    count = max(1, _CHUNK_VOXELS // source[0].size)
-    for start in range(0, len(source), count):
-        chunk = source[start : start + count].astype(np.float32, order="C")
-        if window:
-            chunk.clip(*window, out=chunk)
-            if source.dtype.kind == "f":
-                chunk[np.isnan(chunk)] = window[0]
-        np.matmul(weights[1] @ chunk, weights[2].T, out=planes[start : start + count])
-    return np.asarray(weights[0] @ planes.reshape(len(planes), -1)).reshape(lattice.shape)
+    first, last = columns[0][1].start, columns[-1][1].stop
+    result = np.empty(lattice.shape, np.float32)
+    for levels_out, levels_in, level_shares in levels:
+        slab = array[levels_in, :, first:last]
+        planes = np.empty((len(slab), lattice.shape[1], last - first), np.float32)
+        for samples, voxels, shares in rows:
+            np.matmul(shares, _floats(slab[:, voxels], window), out=planes[:, samples])
+        lines = (level_shares @ planes.reshape(len(slab), -1)).reshape(-1, last - first)
+        done = result[levels_out].reshape(len(lines), -1)
+        for samples, voxels, shares in columns:
+            part = lines[:, voxels.start - first : voxels.stop - first]
+            np.matmul(part, shares.T, out=done[:, samples])
+    return result
 
 
 def nearest(array: Array, lattice: Lattice) -> Array:
@@ -74,10 +81,25 @@ def nearest(array: Array, lattice: Lattice) -> Array:
     return np.ascontiguousarray(array[np.ix_(*indices)])
 
 
-def _axis_weights(size: int, origin: float, step: float, count: int) -> tuple[Array, slice]:
-    """Each source voxel's share in each sample, and the range of voxels that have one."""
+def _floats(part: Array, window: tuple[float, float] | None) -> Array:
+    """A missing value counts as the window's lowest."""
+    values = part.astype(np.float32, order="C")
+    if window:
+        values.clip(*window, out=values)
+        if part.dtype.kind == "f":
+            values[np.isnan(values)] = window[0]
+    return values
+
+
+def _bands(size: int, origin: float, step: float, count: int, width: int) -> list[_Band]:
+    extent = max(step, 1.0)
+    reach, each = (extent + 1) / 2, ceil(width / extent)
     centres = np.clip(origin + step * np.arange(count), 0, size - 1)
-    reach = (max(step, 1.0) + 1) / 2
-    used = slice(max(int(centres[0] - reach), 0), min(int(centres[-1] + reach) + 1, size))
-    overlap = np.clip(reach - np.abs(np.arange(used.start, used.stop) - centres[:, None]), 0, 1)
-    return (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32), used
+    bands = []
+    for start in range(0, count, each):
+        own = centres[start : start + each, None]
+        used = slice(max(floor(own[0, 0] - reach) + 1, 0), min(ceil(own[-1, 0] + reach), size))
+        overlap = np.clip(reach - np.abs(np.arange(used.start, used.stop) - own), 0, 1)
+        shares = (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
+        bands.append((slice(start, start + each), used, shares))
+    return bands
