@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from renal_core.labels import Mr
-from renal_core.masks import dilate, pieces
+from renal_core.masks import Piece, dilate, pieces
 from renal_core.measurements import rounded
 from renal_core.measurements.mr import measure_mr
 from renal_core.mr_sides import body_midline_mm, sided
 from renal_core.resample import Lattice, resample
 from renal_core.volume import Array, Box, Volume, bounding_box, grow_box
-from renal_infers.modality import check_extent, check_modality
+from renal_infers.modality import check_modality
 from renal_infers.mr_grid import Exposure, magnification, slice_view, stage_step
 from renal_infers.segmenter import Crop, Segmentation, Segmenter
 
@@ -41,7 +42,7 @@ _FARTHEST_VOTE = 4
 
 @dataclass(frozen=True, eq=False)
 class MrSegmentation(Segmentation):
-    spread: dict[str, tuple[float, float]] = field(default_factory=dict)
+    spread: dict[str, tuple[float, float]]
     """For each label, what all observers draw and what any does, as shares of the vote."""
 
     expected = (0, 1)
@@ -53,7 +54,6 @@ class MrSegmentation(Segmentation):
 class MrSegmenter(Segmenter):
     def __call__(self, scan: Volume) -> MrSegmentation:
         check_modality(scan, self.model)
-        check_extent(scan)
         view = slice_view(scan)
         exposure = Exposure(view)
         lattice = self._lattice(exposure.body, stage_step(view, self.model.segmenter))
@@ -115,42 +115,63 @@ def _organs(probability: Array, grid: Volume, midline_mm: float, least_ml: float
     """The label on the network's grid, without the stray pieces of each organ."""
     kidney, liver = probability
     somewhere = kidney + liver > 0.5
-    kidneys = _kept(grid.with_array(somewhere & (kidney >= liver)), kidney, least_ml, 0)
-    organs = sided(grid.with_array(kidneys), midline_mm)
+    kidneys = _sure_pieces(grid.with_array(somewhere & (kidney >= liver)), kidney, least_ml)
+    organs = sided(grid.with_array(_joined(kidneys, grid.shape)), midline_mm)
     organs[somewhere & (kidney < liver)] = Mr.liver
     for organ, belief in zip(Mr, (kidney, kidney, liver), strict=True):
         own = organs == organ
-        organs[own & ~_kept(grid.with_array(own), belief, least_ml, _FURTHER_SHARE)] = 0
+        main = _main(_sure_pieces(grid.with_array(own), belief, least_ml))
+        organs[own & ~_joined(main, grid.shape)] = 0
     return organs
 
 
-def _kept(mask: Volume, belief: Array, least_ml: float, least_share: float) -> Array:
-    large = [piece for piece in pieces(mask) if piece.volume_ml >= least_ml]
-    beliefs = [belief[piece.box][piece.mask.array].mean() for piece in large]
-    needed = max(_SURE, max(beliefs, default=0) - _LESS_SURE if least_share else 0)
-    sure = [piece for piece, mean in zip(large, beliefs, strict=True) if mean >= needed]
-    kept = np.zeros(mask.shape, bool)
-    for piece in sure:
-        if piece.voxels >= least_share * sure[0].voxels:
-            kept[piece.box] |= piece.mask.array
-    return kept
+def _sure_pieces(mask: Volume, belief: Array, least_ml: float) -> dict[Piece, float]:
+    """Each with its mean belief, largest first."""
+    large = (piece for piece in pieces(mask) if piece.volume_ml >= least_ml)
+    means = {piece: belief[piece.box][piece.mask.array].mean() for piece in large}
+    return {piece: mean for piece, mean in means.items() if mean >= _SURE}
+
+
+def _main(sure: dict[Piece, float]) -> list[Piece]:
+    surest = max(sure.values(), default=0)
+    alike = [piece for piece, mean in sure.items() if mean >= surest - _LESS_SURE]
+    return [piece for piece in alike if piece.voxels >= _FURTHER_SHARE * alike[0].voxels]
+
+
+def _joined(parts: Iterable[Piece], shape: tuple[int, ...]) -> Array:
+    mask = np.zeros(shape, bool)
+    for piece in parts:
+        mask[piece.box] |= piece.mask.array
+    return mask
 
 
 def _paint(label: Array, organs: Array, probability: Array, lattice: Lattice) -> None:
-    """Carry the organs to the scan's own voxels, with their outlines between the grid's."""
-    found = bounding_box(organs)
-    if found is None:
-        return
-    ends = np.array([(part.start - 1, part.stop) for part in found]).T * lattice.step
-    ends = np.ceil(lattice.origin + ends).astype(int).clip(0, label.shape)
-    box = tuple(map(slice, *ends.tolist()))
-    back, (kidney, liver) = lattice.inverse(box), probability
+    """Carry the organs to the scan's own voxels, with their outlines between the grid's.
+
+    All starts as left kidney. The right one, and then the liver, take what leans their way.
+    """
+    kidney, liver = probability
     belief = (kidney + liver).clip(max=1)
-    inside = resample(belief * ((organs > 0) | (belief <= 0.5)), back) > 0.5
-    lean = np.where(organs == Mr.liver, -1, organs > 0) * np.abs(kidney - liver)
-    right = (organs == Mr.kidney_right).view(np.int8) - (organs == Mr.kidney_left)
-    values = np.where(resample(right, back)[inside] > 0, Mr.kidney_right, Mr.kidney_left)
-    label[box][inside] = np.where(resample(lean, back)[inside] < 0, Mr.liver, values)
+    if box := _reached(organs, lattice, label.shape):
+        inside = resample(belief * ((organs > 0) | (belief <= 0.5)), lattice.inverse(box)) > 0.5
+        label[box] = inside * np.uint8(Mr.kidney_left)
+    right, left, hepatic = (organs == organ.value for organ in Mr)
+    for organ, own, lean in (
+        (Mr.kidney_right, right, right.view(np.int8) - left),
+        (Mr.liver, hepatic, (hepatic.view(np.int8) - (right | left)) * np.abs(kidney - liver)),
+    ):
+        if box := _reached(own, lattice, label.shape):
+            label[box][(resample(lean, lattice.inverse(box)) > 0) & (label[box] > 0)] = organ
+
+
+def _reached(mask: Array, lattice: Lattice, shape: tuple[int, ...]) -> Box | None:
+    """Around the scan's voxels that are interpolated from any of a mask on the lattice."""
+    found = bounding_box(mask)
+    if found is None:
+        return None
+    ends = np.array([(part.start - 1, part.stop) for part in found]).T * lattice.step
+    ends = np.ceil(lattice.origin + ends).astype(int).clip(0, shape)
+    return tuple(map(slice, *ends.tolist()))
 
 
 def _spread(organs: Array, opinions: Array) -> dict[str, tuple[float, float]]:

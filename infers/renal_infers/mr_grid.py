@@ -58,8 +58,8 @@ class Exposure:
 
     def __init__(self, view: Volume) -> None:
         self._view = view
-        glance = np.maximum(np.array(view.shape) // 64, 1)
-        sparse = view.array[tuple(slice(None, None, by) for by in glance)]
+        glance = view.sparse(64)
+        sparse, steps = glance.array, np.rint(glance.spacing_mm / view.spacing_mm).astype(int)
         values = sparse[np.isfinite(sparse)]
         if not values.size or values.min() == values.max():
             raise ModalityError("the scan is blank")
@@ -67,8 +67,8 @@ class Exposure:
         self._span = float(np.percentile(values[values > values.mean()], _TISSUE_PERCENTILE))
         self._span = max(self._span - self._low, 1e-30)
         found = bounding_box(sparse > self._low + _AIR_SHARE * self._span) or ()
-        exact = tuple(slice(p.start * by, p.stop * by) for p, by in zip(found, glance, strict=True))
-        self.body: Box = grow_box(exact, glance, view.shape)
+        exact = tuple(slice(p.start * by, p.stop * by) for p, by in zip(found, steps, strict=True))
+        self.body: Box = grow_box(exact, steps, view.shape)
 
     def sample(self, lattice: Lattice) -> Array:
         """The square root keeps the liver visible beside bright cysts."""

@@ -23,7 +23,7 @@ _HALF_SHARE = 0.3
 
 def body_midline_mm(scan: Volume) -> float:
     """Halfway between the patient's flanks."""
-    sparse = scan.crop(tuple(slice(None, None, max(size // 64, 1)) for size in scan.shape))
+    sparse = scan.sparse(64)
     values = np.nan_to_num(sparse.array - np.nanmin(sparse.array))
     body = points_mm(sparse.with_array(values >= values.mean() / 2))
     return float(np.percentile(body[:, 0], (2, 98)).mean())
@@ -53,8 +53,11 @@ def sided(kidneys: Volume, midline_mm: float) -> Array:
     return values
 
 
-def with_sides(label: Volume, scan: Volume | None = None) -> Volume:
-    """A copy of an MR label with the sides that the model would give, whatever sides it has."""
+def with_sides(label: Volume, scan: Volume | None) -> Volume:
+    """A copy of an MR label with the sides that the model would give, whatever sides it has.
+
+    Without its scan, the middle of the image stands in for the midline of the body.
+    """
     values = label.array.copy(order="K")
     box = bounding_box(values)
     if box is not None:

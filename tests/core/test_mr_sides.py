@@ -42,5 +42,5 @@ def test_a_label_gets_its_sides_in_any_voxel_order_and_at_any_size(scale):
         reordered(Volume(values.astype(np.uint8), affine), (2, 0, 1), (1, -1, 1))
         for values in (2 * right + left + 3 * liver, right + 2 * left + 3 * liver)
     )
-    assert np.array_equal(with_sides(wrong).array, truth.array)
+    assert np.array_equal(with_sides(wrong, None).array, truth.array)
     assert not np.array_equal(wrong.array, truth.array)

@@ -98,5 +98,5 @@ def test_ct_and_labels_are_refused(segmenter, abdomen, healthy):
 def test_values_tell_ct_from_mr(abdomen, healthy):
     ct = replace(abdomen[0], modality=None)
     assert (guess_modality(ct), guess_modality(healthy[0])) == ("CT", "MR")
-    with pytest.raises(ModalityError, match="not in Hounsfield units"):
+    with pytest.raises(ModalityError, match="give it in Hounsfield units"):
         guess_modality(ct.with_array(ct.array + 1024))
