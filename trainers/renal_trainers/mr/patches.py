@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from renal_core.labels import Mr
-from renal_core.models import Model, Stage
 from renal_core.volume import Array
 from renal_trainers.cases import CENTRES, Case
+from renal_trainers.sampler import Sampler, chances_of
 from renal_trainers.sampling import Patches, Pool, blur, each, offsets_mm, random_poses
 
 #: The share of patches near a kidney, near the liver, and anywhere in the body.
@@ -22,21 +20,13 @@ _PLACES = (0.5, 0.3, 0.2)
 _MIRRORED = 0.15
 
 
-class MrPatches:
-    """Draws batches. Each observer is kept from one fold of the cases."""
+class MrPatches(Sampler[Case]):
+    """Each observer is kept from one fold of the cases."""
 
-    def __init__(
-        self,
-        cases: Sequence[Case],
-        model: Model,
-        stage: Stage,
-        device: torch.device,
-        rng: np.random.Generator,
-    ) -> None:
-        self.stage, self.window, self.device, self.rng = stage, model.window, device, rng
-        self.pool = Pool(cases, stage, model.window, {}, device)
-        weights = np.array([case.weight for case in cases])
-        self.chances = weights / weights.sum()
+    def __post_init__(self) -> None:
+        cases, stage = self.cases, self.stage
+        self.pool = Pool(cases, stage, self.window, {}, self.device)
+        self.chances = chances_of(cases)
         self.centres = np.stack([self._centres(case) for case in cases])
         observers = stage.architecture.observers
         folds = np.arange(len(cases))[:, None] % observers

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
-import torch
 
 from renal_core.labels import IGNORED, Pas
-from renal_core.models import Model, Stage
 from renal_core.models.pas import FAMILIES
 from renal_core.volume import Array
 from renal_trainers.cases import Case
 from renal_trainers.pas.cases import ON_BORDER
 from renal_trainers.pas.stains import palette, restained
 from renal_trainers.pas.targets import meanings
+from renal_trainers.sampler import Sampler, chances_of
 from renal_trainers.sampling import Patches
 
 #: The shares of patches that are placed on a structure, and that end in glass as a core does.
@@ -25,44 +22,29 @@ _ON_STRUCTURE, _WITH_GLASS = 0.55, 0.12
 _LEAST_MM2 = 0.01
 
 
-class PasPatches:
-    def __init__(
-        self,
-        cases: Sequence[Case],
-        model: Model,
-        stage: Stage,
-        device: torch.device,
-        rng: np.random.Generator,
-    ) -> None:
-        self.stage, self.window, self.device = stage, model.window, device
-        self._cases, self._rng = cases, rng
-        drawn_mm2 = sum(_areas_mm2(case) for case in cases)
+class PasPatches(Sampler[Case]):
+    def __post_init__(self) -> None:
+        drawn_mm2 = np.sum([_areas_mm2(case) for case in self.cases], axis=0)
         self._drawn = frozenset(np.flatnonzero(drawn_mm2).tolist())
         #: The classes of which the tiles hold enough to learn from.
-        self.taught = {kind for kind in Pas if np.asarray(drawn_mm2)[kind] >= _LEAST_MM2}
-        self._shares = np.array([case.weight for case in cases]) / sum(c.weight for c in cases)
-        self._palettes = [palette(case.image[0]) for case in cases]
-        self._places = [self._places_of(case) for case in cases]
+        self.taught = {kind for kind in Pas if drawn_mm2[kind] >= _LEAST_MM2}
+        self._chances = chances_of(self.cases)
+        self._palettes = [palette(case.image[0]) for case in self.cases]
+        self._places = [self._places_of(case) for case in self.cases]
 
     def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches:
-        chosen = self._rng.choice(len(self._cases), (count, 2), p=self._shares)
-        images, targets, knowns = zip(
-            *(self._patch(own, other, shape[1:]) for own, other in chosen), strict=True
-        )
-        image, target, known = (
-            torch.from_numpy(np.stack(part)).to(self.device) for part in (images, targets, knowns)
-        )
-        return Patches(image.movedim(-1, 1), target[:, None], known[:, None])
+        chosen = self.rng.choice(len(self.cases), (count, 2), p=self._chances)
+        return self.pictures(self._patch(own, other, shape[1:]) for own, other in chosen)
 
     def _places_of(self, case: Case) -> list[Array]:
         """Candidate centres: anywhere that was looked at, then in each class."""
         seen = case.label != IGNORED
         masks = (seen, *(seen & (case.label % ON_BORDER == kind) for kind in Pas))
-        found = [case.centres(mask, self._rng) for mask in masks]
+        found = [case.centres(mask, self.rng) for mask in masks]
         return [places for places in found if places is not None] or [np.zeros((1, 3))]
 
     def _patch(self, own: int, other: int, shape: tuple[int, int]) -> tuple[Array, Array, Array]:
-        case, rng, (anywhere, *classes) = self._cases[own], self._rng, self._places[own]
+        case, rng, (anywhere, *classes) = self.cases[own], self.rng, self._places[own]
         on_structure = classes and rng.random() < _ON_STRUCTURE
         centre = rng.choice(classes[rng.integers(len(classes))] if on_structure else anywhere)
         offsets = _offsets(shape, rng) * (self.stage.spacing_mm[1] / case.spacing_mm[:0:-1])

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from renal_core.labels import Pas
-from renal_core.models import Model, Stage
 from renal_core.models.pas import FAMILIES
 from renal_core.torch_network import Network
 from renal_core.weights import load_weights, shipped_path
@@ -29,18 +27,12 @@ class SitePatches(PasPatches):
     Tiles in which only tubules are drawn would otherwise teach that nothing is a glomerulus.
     """
 
-    def __init__(
-        self,
-        cases: Sequence[Case],
-        model: Model,
-        stage: Stage,
-        device: torch.device,
-        rng: np.random.Generator,
-    ) -> None:
-        super().__init__(_kinds_told_apart(cases), model, stage, device, rng)
-        shipped = load_weights(model, shipped_path(model))
-        self._teacher = Network(shipped.model.segmenter.architecture).to(device).eval()
-        self._teacher.load_arrays(shipped.stages[stage.name])
+    def __post_init__(self) -> None:
+        self.cases = _kinds_told_apart(self.cases)
+        super().__post_init__()
+        shipped = load_weights(self.model, shipped_path(self.model))
+        self._teacher = Network(shipped.model.segmenter.architecture).to(self.device).eval()
+        self._teacher.load_arrays(shipped.stages[self.stage.name])
 
     @torch.no_grad()
     def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches:
