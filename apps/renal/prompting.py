@@ -10,7 +10,7 @@ import numpy as np
 
 from renal_core.errors import ModalityError, NotFoundError
 from renal_core.formats.volumes import read_volume
-from renal_core.pictures import RGB, frames_of
+from renal_core.pictures import RGB, frame_of
 from renal_core.volume import Array, Volume
 from renal_infers.sam import DEFAULT_SAM, Point, Prompt, load_sam
 
@@ -48,9 +48,9 @@ def pixels_of(picture: Volume, frame: int = 0) -> Array:
         )
     if not 0 <= frame < picture.shape[2]:
         raise NotFoundError(f"there is no frame {frame}; the last is {picture.shape[2] - 1}")
-    pixels = frames_of(picture.crop(np.s_[:, :, frame : frame + 1]))[0]
+    pixels = frame_of(picture, frame)
     if picture.array.dtype == RGB:
-        return np.asarray(pixels)
+        return pixels
     from renal_infers.ultrasound_view import grey
 
     return grey(pixels)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import product
 
 import cv2
 import numpy as np
+from cachetools import LRUCache
 
 from renal_core.formats.slide import Slide
 from renal_core.models.pas import UM_PER_PX
@@ -37,7 +37,7 @@ class Windows:
         self.block = round(BLOCK / 1000 / segmenter.model.segmenter.spacing_mm[1])
         self.um_per_px = BLOCK / self.block
         self._margin = round(_MARGIN / self.um_per_px)
-        self._kept: OrderedDict[tuple[int, int], tuple[Array, Array]] = OrderedDict()
+        self._kept: LRUCache[tuple[int, int], tuple[Array, Array]] = LRUCache(_WINDOWS_KEPT)
 
     def probabilities(self, corner: Array, size: Array) -> dict[int, Array]:
         """Each output's, for a box. They are 0 far from tissue."""
@@ -62,9 +62,6 @@ class Windows:
         if (column, row) not in self._kept:
             start, stop = self._around_tissue(np.array([column, row]) * BLOCK)
             self._kept[column, row] = start // _MARGIN * self._margin, self._predicted(start, stop)
-            if len(self._kept) > _WINDOWS_KEPT:
-                self._kept.popitem(last=False)
-        self._kept.move_to_end((column, row))
         return self._kept[column, row]
 
     def _around_tissue(self, corner: Array) -> tuple[Array, Array]:

@@ -15,11 +15,12 @@ from renal_core.formats.slide import Slide
 from renal_core.labels import Pas
 from renal_core.models.pas import BORDER, FAMILIES
 from renal_core.outlines import outline_of
+from renal_core.pictures import Region
 from renal_core.structures import Structure
 from renal_core.volume import Array
 from renal_infers.slide_pieces import GROWTH, Piece, Pieces, parts
 from renal_infers.slide_windows import BLOCK, Windows, box
-from renal_infers.tissue import Rectangle, Tissue, find_tissue
+from renal_infers.tissue import Tissue, find_tissue
 
 if TYPE_CHECKING:
     from renal_infers.tiles import TileSegmenter
@@ -68,13 +69,12 @@ def segment_slide(
     segmenter: TileSegmenter,
     slide: Slide,
     *,
-    region: Rectangle | None = None,
+    region: Region | None = None,
     tissue: Array | None = None,
 ) -> Iterator[Block]:
     """The blocks that hold tissue, row by row.
 
-    The region is in pixels of the finest level. The tissue mask spans the slide at any resolution,
-    and is found if it is not given.
+    The tissue mask spans the slide at any resolution, and is found if it is not given.
     """
     mask = find_tissue(slide) if tissue is None else tissue
     return Sweep(segmenter, slide, Tissue(slide, mask, region)).blocks()

@@ -14,7 +14,7 @@ from renal_core.labels import Pas
 from renal_core.measurements.biopsy import measure_biopsy, um_per_px_of
 from renal_core.models import Stage
 from renal_core.models.pas import FAMILIES
-from renal_core.pictures import RGB, frame_view, frames_of
+from renal_core.pictures import RGB, frame_of, frame_view
 from renal_core.resample import Lattice, nearest
 from renal_core.structures import Structure, parted
 from renal_core.volume import Array, Volume
@@ -22,7 +22,7 @@ from renal_infers.modality import check_modality
 from renal_infers.segmenter import Crop, Segmentation, Segmenter
 from renal_infers.slide_windows import Windows
 from renal_infers.slides import Block, Sweep
-from renal_infers.tissue import Tissue, find_tissue
+from renal_infers.tissue import EVERYWHERE, Tissue, find_tissue
 
 #: A tile's results are all held at once. Anything larger must come as a slide.
 MAX_TILE_MM2 = 100
@@ -58,7 +58,7 @@ class TileSegmenter(Segmenter):
                 f"the tile covers {area_mm2:.0f} mm², and the limit is {MAX_TILE_MM2}; check its "
                 "resolution, or save it as a tiled TIFF, which is read as a slide"
             )
-        sweep = Sweep(self, slide, Tissue(slide, np.ones((1, 1), bool)))
+        sweep = Sweep(self, slide, Tissue(slide, EVERYWHERE))
         label, structures = np.zeros(colours.shape[:2], np.uint8), []
         for block in sweep.blocks():
             _paste(block, label, um_per_px)
@@ -117,7 +117,7 @@ def colours_and_scale(tile: Volume) -> tuple[Array, tuple[float, float]]:
         raise GeometryError("the tile's resolution is unknown; give it in µm a pixel (--um-per-px)")
     across, down = um_per_px_of(tile)
     # A file holds the affine at single precision, and 1 µm must stay 1 µm.
-    return frames_of(tile)[0], (round(across, 5), round(down, 5))
+    return frame_of(tile), (round(across, 5), round(down, 5))
 
 
 def _paste(block: Block, label: Array, um_per_px: tuple[float, float]) -> None:

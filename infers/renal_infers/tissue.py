@@ -9,10 +9,11 @@ import numpy as np
 
 from renal_core.errors import GeometryError
 from renal_core.formats.slide import Slide
+from renal_core.pictures import Region
 from renal_core.volume import Array
 
-#: Left, top, width and height.
-Rectangle = tuple[int, int, int, int]
+#: The mask of a tile, all of which is worked on.
+EVERYWHERE = np.ones((1, 1), bool)
 
 #: The mask's resolution, unless that would give it more than so many pixels.
 _MASK_UM, _MASK_PIXELS = 8.0, 12_000_000
@@ -22,9 +23,6 @@ _MAGENTA, _DARKER, _GRAIN = 8, 12, 3
 
 #: Narrower gaps and smaller holes are lumina; smaller specks are dirt.
 _GAP_UM, _HOLE_MM2, _SPECK_MM2 = 56.0, 0.1, 0.01
-
-#: How far the shape of a given mask may be from the slide's, beyond rounding.
-_SHAPE_TOLERANCE = 0.02
 
 
 def find_tissue(slide: Slide) -> Array:
@@ -66,10 +64,8 @@ class Tissue:
     Places are in µm from the slide's corner.
     """
 
-    def __init__(self, slide: Slide, mask: Array, region: Rectangle | None = None) -> None:
-        """The region is in the pixels of the slide's finest level."""
+    def __init__(self, slide: Slide, mask: Array, region: Region | None = None) -> None:
         self._mask, self._size = mask, np.array(slide.grid_size())
-        _check_shape(mask, slide)
         corners = np.array([(0, 0), self._size])
         if region:
             corners = np.rint(np.reshape(region, (2, 2)).cumsum(axis=0) * slide.um_per_px)
@@ -100,14 +96,3 @@ class Tissue:
     def _indices(self, places: Array, axis: int) -> Array:
         count = self._mask.shape[1 - axis]
         return np.asarray((places * (count / self._size[axis])).astype(int).clip(0, count - 1))
-
-
-def _check_shape(mask: Array, slide: Slide) -> None:
-    if mask.ndim == 2 and mask.size:
-        shares = np.divide(mask.shape[::-1], np.multiply(slide.size, slide.um_per_px))
-        if np.ptp(shares / shares.max()) <= _SHAPE_TOLERANCE + 1 / min(mask.shape):
-            return
-    raise GeometryError(
-        f"the tissue mask is {' × '.join(map(str, mask.shape[::-1]))} pixels, which is not the "
-        f"shape of the slide, {slide.size[0]} × {slide.size[1]}"
-    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from renal_core.labels import Us
 from renal_core.measurements.ultrasound import measure_ultrasound
-from renal_core.pictures import frame_view, frames_of
+from renal_core.pictures import frame_of, frame_view
 from renal_core.volume import Array, Volume
 from renal_infers.modality import check_modality
 from renal_infers.segmenter import Crop, Segmentation, Segmenter
@@ -40,7 +40,7 @@ class UsSegmenter(Segmenter):
         result = ClipSegmentation(scan, label, [])
         labels = frame_view(label)
         for index in range(scan.shape[2]):
-            frame = grey(frames_of(scan.crop(np.s_[:, :, index : index + 1]))[0])
+            frame = grey(frame_of(scan, index))
             view, fitted, probability, kept = self._draw(frame, labels.array[index])
             lattice = view.lattice(index)
             image = cv2.resize(fitted, lattice.shape[:0:-1], interpolation=cv2.INTER_AREA)

@@ -11,11 +11,12 @@ import numpy as np
 import shapely
 
 from renal_core.errors import GeometryError, TooLargeError
-from renal_core.formats.annotations import Annotations, Region
+from renal_core.formats.annotations import Annotations
 from renal_core.labels import IGNORED, Pas
 from renal_core.measurements import Figures
 from renal_core.measurements.biopsy import measure_biopsy
 from renal_core.outlines import covered, moved
+from renal_core.pictures import Region
 from renal_core.structures import Structure, parted
 from renal_core.volume import Array, bounding_box, grow_box
 

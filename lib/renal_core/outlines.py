@@ -17,6 +17,9 @@ from renal_core.volume import Array, Box
 
 _FURTHEST_PX = 10_000_000
 
+#: A ring this many times longer than it is across would take minutes to untangle.
+_SCRIBBLE = 100
+
 
 def outline_of(piece: Array, left: int = 0, top: int = 0) -> Polygon:
     """The exact outline, with holes, of a boolean piece whose pixels are joined by their sides."""
@@ -51,11 +54,12 @@ def area_within(rings: Sequence[ArrayLike]) -> shapely.Geometry:
     if not points or len(points[0]) < 3:
         return Polygon()
     area = Polygon(points[0], [hole for hole in points[1:] if len(hole) >= 3])
-    return (
-        area
-        if area.is_valid
-        else shapely.make_valid(area, method="structure", keep_collapsed=False)
-    )
+    if area.is_valid:
+        return area
+    for ring in shapely.get_rings(area):
+        if ring.length > _SCRIBBLE * np.hypot(*np.ptp(shapely.get_coordinates(ring), axis=0)):
+            raise ValueError("an outline crosses itself too often to be an area")
+    return shapely.make_valid(area, method="structure", keep_collapsed=False)
 
 
 def moved(outline: shapely.Geometry, left: float, top: float) -> shapely.Geometry:

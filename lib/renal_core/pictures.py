@@ -14,6 +14,9 @@ from renal_core.volume import Array, Volume
 #: One colour pixel, as NIfTI stores it.
 RGB = np.dtype([("R", "u1"), ("G", "u1"), ("B", "u1")])
 
+#: Left, top, width and height, in pixels. On a slide those are of its finest level.
+Region = tuple[int, int, int, int]
+
 
 def picture(
     frames: Array, mm_per_px: tuple[float, float] | None = None, modality: str | None = None
@@ -37,3 +40,8 @@ def frames_of(volume: Volume) -> Array:
     if frames.dtype != RGB:
         return frames
     return np.ascontiguousarray(frames).view(np.uint8).reshape(*frames.shape, 3)
+
+
+def frame_of(volume: Volume, index: int = 0) -> Array:
+    """One of ``frames_of``. The others are not copied."""
+    return np.asarray(frames_of(volume.crop(np.s_[:, :, index : index + 1]))[0])

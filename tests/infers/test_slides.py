@@ -16,9 +16,8 @@ from renal_core.models.pas import BORDER
 from renal_infers import slide_windows
 from renal_infers.slides import BLOCK, segment_slide
 from renal_infers.tiles import TileSegmenter
-from renal_infers.tissue import find_tissue
+from renal_infers.tissue import EVERYWHERE, find_tissue
 
-EVERYWHERE = np.ones((1, 1))
 GLOMERULUS, CAPSULE, EDGE = (0, 255, 255), (255, 0, 255), (0, 255, 0)
 
 
@@ -95,8 +94,6 @@ def test_nothing_is_run_or_drawn_outside_the_mask_or_the_region():
     assert cut.truncated and cut.outline.bounds == pytest.approx((600, 150, 651, 251), abs=1.5)
     assert cut.outline.area == pytest.approx(half.outline.area, rel=0.04)
     assert not label[:, :1200].any()
-    with pytest.raises(GeometryError, match="not the shape of the slide"):
-        swept(colours, tissue=np.ones((100, 100)))
     with pytest.raises(GeometryError, match="holds nothing of the slide"):
         swept(colours, region=(1600, 0, 50, 50))
 

@@ -7,8 +7,12 @@ import tifffile
 from PIL import Image
 
 import renal
+from renal.api import load_segmenter
+from renal.slides.masks import read_tissue
+from renal.slides.result import SlideResult
 from renal_core.agreement.overlap import dice
 from renal_core.formats.annotations import read_annotations
+from renal_core.formats.slide import Slide
 from renal_core.outlines import covered
 from tests.support.command import run_renal
 from tests.support.slides import write_slide
@@ -97,6 +101,14 @@ def test_a_tissue_mask_of_another_slide_is_refused(tmp_path, capsys, slide):
     arguments = slide, "-o", tmp_path, "--tissue-mask", tmp_path / "mask.png"
     status, _, errors = run_renal(capsys, "segment", *arguments)
     assert status == 1 and "proportions" in errors
+
+
+def test_a_tissue_mask_follows_the_slides_pixels_even_if_they_are_not_square(tmp_path):
+    Image.new("L", (100, 100), 255).save(tmp_path / "mask.png")
+    slide = Slide.of_picture(np.full((200, 200, 3), 244, np.uint8), (1, 2))
+    tissue = read_tissue(tmp_path / "mask.png", slide)
+    result = SlideResult(slide, load_segmenter("pas_biopsy"), tissue=tissue)
+    assert result.measurements["tissue_area_mm2"] == pytest.approx(0.2 * 0.4)
 
 
 def test_someones_annotations_are_not_overwritten(tmp_path, capsys, cortex):

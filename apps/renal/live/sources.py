@@ -154,7 +154,7 @@ def _frames_in(scan: Volume) -> Frames:
 
 
 def _dicom_frames(path: Path, note_subject: Callable[[str], None]) -> Frames:
-    from renal_core.formats.dicom_pixels import read_header
+    from renal_core.formats.dicom_files import read_header
     from renal_core.formats.ultrasound import is_ultrasound, scans_in
 
     try:

@@ -11,7 +11,7 @@ import numpy as np
 
 from renal.learning.groups import patient_of
 from renal.scans import Scale, scaled
-from renal.slides.places import Region, place_of, split_scale, tile_id
+from renal.slides.places import place_of, split_scale, tile_id
 from renal.store.datastore import Datastore
 from renal.store.records import FINAL, Label, Scan
 from renal_core.annotated import Tile, tiles_of_slide
@@ -27,7 +27,7 @@ from renal_core.formats.picture_files import MAX_PIXELS
 from renal_core.formats.slide import Slide
 from renal_core.formats.volumes import read_volume
 from renal_core.labels import IGNORED
-from renal_core.pictures import frames_of, picture
+from renal_core.pictures import Region, frame_of, picture
 from renal_core.volume import Array, Volume
 from renal_infers.tiles import colours_and_scale
 
@@ -79,7 +79,7 @@ def add_patch(store: Datastore, name: str, file: Path) -> Scan:
     if place and parent and not um_per_px:
         with open_slide(store, parent) as slide:
             own = read_region(slide, place[1])
-        if _alike(frames_of(patch)[0], *colours_and_scale(own)):
+        if _alike(frame_of(patch), *colours_and_scale(own)):
             return _add_tile(store, parent, name, own)
         raise ConflictError(
             f"the patch does not show that region of the server's slide {parent.id!r}. If it is "

@@ -9,17 +9,18 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from renal_core.errors import GeometryError, UnreadableError
+from renal_core.errors import GeometryError, UnreadableError, naming
 from renal_core.formats import picture_files
 from renal_core.formats.annotations import MAX_BYTES, SUFFIXES, read_shapes
 from renal_core.formats.slide import Slide
 from renal_core.formats.slide_mask import SlideMask, within
+from renal_core.formats.tiff import is_tiled
 from renal_core.labels import Pas
 from renal_core.measurements import Figures
 from renal_core.measurements.biopsy import Tally
 from renal_core.models.pas import UM_PER_PX
 from renal_core.outlines import covered, structures_in
-from renal_core.pictures import frames_of
+from renal_core.pictures import frame_of
 from renal_core.volume import Array
 
 #: A tissue mask is read at about this many µm a pixel.
@@ -31,10 +32,10 @@ _SAME_PROPORTIONS = 0.01
 
 def measure_mask(path: Path, um_per_px: float | None = None) -> Figures:
     """Measure a slide's mask from its pixels. Each connected piece of a class is one structure."""
-    with SlideMask(path) as mask:
+    with naming(path), SlideMask(path) as mask:
         notes, scale = mask.notes, mask.um_per_px or (um_per_px or 0, um_per_px or 0)
         if not 0 < scale[0] < np.inf:
-            raise GeometryError(f"{path.name} does not state its resolution; give it (--um-per-px)")
+            raise GeometryError("the mask does not state its resolution; give it (--um-per-px)")
         # Finer levels of our own masks only repeat the pixels that the model drew.
         size, tiles = mask.level(round(mask.size[0] * (scale[0] / UM_PER_PX if notes else 1)))
         step, tally = np.divide(mask.size, size), Tally(scale)
@@ -56,23 +57,14 @@ def read_tissue(path: Path, slide: Slide) -> Array:
     """Where a picture of the whole slide is not 0, or the areas of a file of annotations."""
     if not path.is_file():
         raise UnreadableError(f"the tissue mask {path} does not exist")
-    coarse = slide.grid_size(_TISSUE_UM)
-    if path.suffix.lower() in SUFFIXES:
-        check_one_corner(slide)
-        tissue = _outlined(path, slide.size, coarse)
-    elif picture_files.is_tiled(path):
-        tissue = _thinned(path, coarse[0])
-    else:
-        tissue = frames_of(picture_files.read_values(path))[0] != 0
-    height, width = tissue.shape
-    apart = abs(width * slide.size[1] / (height * slide.size[0]) - 1)
-    if apart > _SAME_PROPORTIONS + 1 / height + 1 / width:
-        raise GeometryError(
-            f"the tissue mask does not have the proportions of the slide, {slide.size[0]}×"
-            f"{slide.size[1]} px; it must span all of it, at any resolution"
-        )
-    if not tissue.any():
-        raise GeometryError("the tissue mask is empty")
+    with naming(path):
+        if path.suffix.lower() in SUFFIXES:
+            check_one_corner(slide)
+            tissue = _outlined(path, slide.size, slide.grid_size(_TISSUE_UM))
+        else:
+            tissue = _pictured(path, slide)
+        if not tissue.any():
+            raise GeometryError("the tissue mask is empty")
     return tissue
 
 
@@ -92,6 +84,21 @@ def _outlined(path: Path, size: tuple[int, int], coarse: tuple[int, int]) -> Arr
     for _name, outline in shapes:
         box, inside = covered(shapely.transform(outline, lambda x: x * coarse / size), tissue.shape)
         tissue[box] |= inside
+    return tissue
+
+
+def _pictured(path: Path, slide: Slide) -> Array:
+    if is_tiled(path):
+        tissue = _thinned(path, slide.grid_size(_TISSUE_UM)[0])
+    else:
+        tissue = frame_of(picture_files.read_values(path)) != 0
+    height, width = tissue.shape
+    apart = abs(width * slide.size[1] / (height * slide.size[0]) - 1)
+    if apart > _SAME_PROPORTIONS + 1 / height + 1 / width:
+        raise GeometryError(
+            f"the tissue mask does not have the proportions of the slide, {slide.size[0]}×"
+            f"{slide.size[1]} px; it must span all of it, at any resolution"
+        )
     return tissue
 
 

@@ -17,6 +17,7 @@ from renal.store.records import FINAL, Scan
 from renal_core.errors import ModalityError
 from renal_core.labels import Pas
 from renal_core.measurements.biopsy import measure_tile
+from renal_core.pictures import Region
 from renal_infers.segmenter import Segmenter
 
 _OFFERS = 6
@@ -68,11 +69,8 @@ def tile_page(store: Datastore, scan: Scan, segmenter: Segmenter) -> str:
             links["Submitted annotations"] = f"slides/annotations?{query}"
     else:
         segmentation = segmenter(tile)
-        label, figures, warnings = (
-            segmentation.label,
-            segmenter.measure(segmentation),
-            [DRAFT_WARNING],
-        )
+        label, figures = segmentation.label, segmenter.measure(segmentation)
+        warnings = [DRAFT_WARNING]
         facts = {"Made by": f"The model {segmenter.model.name}, version {segmenter.version}"}
     pictures = tile_pictures(tile, label)
     return biopsy_report(scan.id, figures, pictures, facts=facts, warnings=warnings, links=links)
@@ -82,5 +80,5 @@ def _address(scan_id: str) -> str:
     return f"slides?{urlencode({'image': scan_id})}"
 
 
-def _region_query(region: places.Region) -> str:
+def _region_query(region: Region) -> str:
     return urlencode(dict(zip(("x", "y", "width", "height"), region, strict=True)))

@@ -11,14 +11,13 @@ from PIL import Image
 
 from renal.reports.pages import data_url
 from renal.slides.tables import structure_name
-from renal_core.formats.annotations import Region
 from renal_core.formats.slide import Slide
 from renal_core.formats.slide_mask import SpooledLabel, grid_indices
 from renal_core.labels import IGNORED, PALETTE, Pas
 from renal_core.masks import dilate, shell
 from renal_core.measurements import Figures
 from renal_core.measurements.biopsy import um_per_px_of
-from renal_core.pictures import frames_of
+from renal_core.pictures import Region, frame_of
 from renal_core.volume import Array, Volume
 
 _OVERVIEW_PX, _CLOSE_UP_PX, _REGION_PX = 1400, 160, 240
@@ -67,8 +66,8 @@ def tile_pictures(tile: Volume, label: Volume) -> Pictures:
     width, height = tile.shape[:2]
     extent = np.multiply((width, height), um_per_px_of(tile))
     across, down = np.ceil(extent * _OVERVIEW_PX / extent.max()).astype(int).tolist()
-    colours = Image.fromarray(frames_of(tile)[0]).convert("RGB").resize((across, down))
-    values = Image.fromarray(frames_of(label)[0]).resize((across, down), Image.Resampling.NEAREST)
+    colours = Image.fromarray(frame_of(tile)).convert("RGB").resize((across, down))
+    values = Image.fromarray(frame_of(label)).resize((across, down), Image.Resampling.NEAREST)
     tinted = _tinted(np.asarray(colours), np.asarray(values))
     return Pictures(_url(tinted), (0, 0, width, height), (across, down))
 

@@ -10,9 +10,7 @@ from typing import Any
 from renal.store.catalog import Catalog
 from renal.store.datastore import LABELLED, Datastore
 from renal.store.records import KEPT, Scan
-
-#: Left, top, width and height, in pixels of a slide's finest level.
-Region = tuple[int, int, int, int]
+from renal_core.pictures import Region
 
 #: QuPath's plugin names a ``patch`` like this. A ``part`` is cut from a whole slide's annotations.
 _TILE = re.compile(r"(.+)-(patch|part)-(-?\d{1,7})_(-?\d{1,7})_(\d{1,7})_(\d{1,7})")

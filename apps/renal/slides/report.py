@@ -13,6 +13,7 @@ from renal.tables import Rows
 from renal_core.labels import PALETTE
 from renal_core.measurements import Figures
 from renal_core.measurements.biopsy import ARTERY_WIDTH_UM
+from renal_core.pictures import Region
 from renal_scoring.regions import Proposal
 
 DRAFT_WARNING = "This is a model's draft, which nobody has checked."
@@ -38,7 +39,7 @@ def biopsy_report(
     warnings: Sequence[str] = (),
     links: Mapping[str, str] | None = None,
     offers: Sequence[Offer] = (),
-    annotated: Mapping[str, tuple[int, int, int, int]] | None = None,
+    annotated: Mapping[str, Region] | None = None,
 ) -> str:
     """``annotated`` has the address and the place of each region that has been labelled."""
     rows, listed = biopsy_rows(figures), figures["structures"][:_MOST_LISTED]

@@ -19,7 +19,6 @@ from renal.slides.pictures import slide_pictures
 from renal.slides.report import DRAFT_WARNING, biopsy_report
 from renal_core.errors import ModalityError
 from renal_core.files import replacing
-from renal_core.formats.annotations import Region
 from renal_core.formats.annotations_asap import asap_text
 from renal_core.formats.annotations_geojson import geojson_text
 from renal_core.formats.slide import Slide
@@ -28,6 +27,7 @@ from renal_core.measurements import Figures, rounded
 from renal_core.measurements.biopsy import Tally
 from renal_core.models.pas import UM_PER_PX
 from renal_core.outlines import moved
+from renal_core.pictures import Region
 from renal_core.structures import Structure
 from renal_core.volume import Array, bounding_box, grow_box
 from renal_infers import slides

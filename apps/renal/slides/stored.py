@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import shutil
+import threading
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,7 @@ from renal_scoring.regions import DoubtMap
 FORMAT_VERSION = 1
 
 _THUMBNAIL_PX = 160
+_placing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,11 @@ def draft_of(store: Datastore, scan: Scan, segmenter: Segmenter) -> Draft:
         result.save(new.folder, "draft")
         new.file("pictures").write_text(json.dumps(asdict(result.pictures)))
         np.savez_compressed(new.file("npz"), cells=result.doubt.cells)
-        drafts.mkdir(exist_ok=True)
-        for other in set(drafts.iterdir()) - {draft.folder}:
-            shutil.rmtree(other, ignore_errors=True)
-        if not draft.folder.exists():  # Background scoring and a request may both have made it.
-            new.folder.rename(draft.folder)
+        with _placing:  # Background scoring and a request may both have made it.
+            if not draft.folder.exists():
+                shutil.rmtree(drafts, ignore_errors=True)
+                drafts.mkdir(exist_ok=True)
+                new.folder.rename(draft.folder)
     return draft
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from renal_core.labels import IGNORED, Pas
 from renal_core.models import Model, Stage
-from renal_core.pictures import frames_of
+from renal_core.pictures import frame_of
 from renal_core.volume import Array
 from renal_infers.tiles import colours_and_scale
 from renal_trainers.cases import Case, Example
@@ -24,7 +24,7 @@ _OVERSAMPLING = 1.4
 
 def prepare_case(example: Example, model: Model, stage: Stage) -> Case:
     image, um_per_px = colours_and_scale(example.scan)
-    label = _with_borders(frames_of(example.label)[0].astype(np.uint8, order="C"), min(um_per_px))
+    label = _with_borders(frame_of(example.label).astype(np.uint8, order="C"), min(um_per_px))
     own = np.array(image.shape[1::-1])
     size = np.ceil(
         own * np.minimum(np.multiply(um_per_px, _OVERSAMPLING / 1000 / stage.spacing_mm[1]), 1)

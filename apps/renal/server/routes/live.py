@@ -13,7 +13,7 @@ from renal.server.guard import Role, User
 from renal.server.inputs import Annotator, TheSite
 from renal.server.pages import Pages
 from renal.server.site import Site
-from renal_core.errors import ModalityError, NotFoundError
+from renal_core.errors import ModalityError, NotFoundError, naming
 from renal_core.models import US_KIDNEY
 
 router = APIRouter(prefix="/live")
@@ -54,8 +54,8 @@ def available(site: TheSite, _: Annotator) -> dict[str, Any]:
 @router.post("/rooms/{room}/file")
 def play_file(site: TheSite, user: Annotator, room: RoomName, file: UploadFile) -> dict[str, Any]:
     """Play a video, a picture or a DICOM file."""
-    with site.scans_at_once:
-        name = FilePath(file.filename or "").name[-MAX_TEXT:]
+    name = FilePath(file.filename or "").name[-MAX_TEXT:]
+    with site.scans_at_once, naming(name):
         source = sources.uploaded(name, file.file, site.workspace)
     return start(site, room, source, user).state
 

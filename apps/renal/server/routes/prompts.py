@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from fastapi.responses import RedirectResponse, Response
 from PIL import Image
 
+from renal.learning.groups import patient_of
 from renal.prompting import pixels_of
 from renal.scans import model_for
 from renal.server.inputs import Annotator, TheSite
@@ -79,7 +80,7 @@ def cut(site: TheSite, user: Annotator, image: str, frame: int) -> dict[str, str
     scan, pixels = site.store.scan(image), _pixels(site, image, frame)
     clip = site.store.read_scan(scan)
     kept = {key: scan.info[key] for key in ("PatientID", "StudyDate") if key in scan.info}
-    info = kept | {"group": scan.info.get("group", scan.id), "user": user.name}
+    info = kept | {"group": patient_of(scan), "user": user.name}
     volume = picture(pixels[None], scale_of(clip), clip.modality)
     return {"image": site.store.add_case(f"{scan.id}_frame{frame}", volume, info).id}
 

@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 
 from renal.scans import Scale, identified
 from renal.server.inputs import Annotator, Scratch, TheSite, parse, save_upload
-from renal.slides.places import Region, split_scale
+from renal.slides.places import split_scale
 from renal_core.errors import GeometryError, ModalityError, RenalError
 from renal_core.formats.volumes import is_slide, read_volume
 from renal_core.models import PAS_BIOPSY, model_named
+from renal_core.pictures import Region
 
 if TYPE_CHECKING:
     from renal_core.formats.slide import Slide
@@ -69,11 +70,10 @@ class Inference:
             raise ModalityError(f"{name} does not take slides; choose {PAS_BIOPSY.name}")
 
     def __call__(self, asked: Wsi, file: UploadFile | None = None) -> FileResponse:
-        import numpy as np
-
         from renal.slides.masks import check_one_corner
         from renal.slides.replies import reply_text
         from renal.slides.result import SlideResult, write_parts
+        from renal_infers.tissue import EVERYWHERE
 
         segmenter = self._site.segmenter(PAS_BIOPSY.name)
         path, um_per_px = self._source(file, asked.params.um_per_px or self._um_per_px)
@@ -85,7 +85,7 @@ class Inference:
                 slide,
                 segmenter,
                 region=None if whole else region,
-                tissue=None if is_slide(path) else np.ones((1, 1), bool),
+                tissue=None if is_slide(path) else EVERYWHERE,
                 pictured=False,
             )
             facts = {

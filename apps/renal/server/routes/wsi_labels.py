@@ -12,6 +12,7 @@ from renal.server.site import Site
 from renal.slides.parts import annotations_path, catch_up
 from renal.slides.places import place_of, split_scale
 from renal.store.records import Label, Scan
+from renal_core.errors import naming
 
 
 class AnnotationParams(BaseModel):
@@ -44,7 +45,7 @@ def save(
     from renal_core.formats.annotations import MAX_BYTES
 
     meanings = parse(AnnotationParams, params).classes
-    with site.scans_at_once:
+    with site.scans_at_once, naming(label.filename):
         data = label.file.read(MAX_BYTES + 1)
         saved, figures = submit(site.store, scan, data, tag=tag, author=author, meanings=meanings)
         problem = catch_up(site.store).get(saved.scan) if site.store.is_slide(scan) else None

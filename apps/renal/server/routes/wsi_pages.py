@@ -9,10 +9,10 @@ from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 from renal.server.inputs import Annotator, Scratch, TheSite
 from renal.server.routes import wsi_labels
 from renal.server.routes.wsi_infer import Extent, Place
-from renal.slides.places import Region
 from renal.store.records import FINAL, Scan
 from renal_core.formats.volumes import write_volume
 from renal_core.models import PAS_BIOPSY
+from renal_core.pictures import Region
 
 router = APIRouter(prefix="/slides")
 
