@@ -23,11 +23,6 @@ def folder(tmp_path_factory):
     return client(tmp_path_factory.mktemp("studies"), None)
 
 
-@pytest.mark.parametrize("path", ["/ohif/", "/ohif/open?image=case"])
-def test_a_folder_is_told_that_ohif_needs_an_archive(folder, path):
-    assert "OHIF needs a DICOMweb archive" in folder.get(path).text
-
-
 def test_a_folder_has_no_proxy(folder):
     assert "folder" in folder.get("/proxy/dicom/studies/1/series").json()["detail"]
 

@@ -1,16 +1,15 @@
 """The worklist page."""
 
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
-from fastapi.responses import FileResponse, HTMLResponse
-from jinja2 import Environment, FileSystemLoader
+from fastapi.responses import FileResponse, Response
 
 from renal.learning.summaries import COLUMNS, cells
 from renal.server.guard import LOCAL_USER, Role
 from renal.server.inputs import Annotator, TheSite
+from renal.server.pages import Pages
 from renal.server.site import Site
 from renal.store.records import FINAL
 from renal_core.errors import NotFoundError
@@ -19,21 +18,19 @@ from renal_scoring.strategies import DEFAULT_STRATEGY
 
 router = APIRouter(include_in_schema=False)
 
-_FILES = Path(__file__).parents[1] / "static" / "worklist"
+_PAGES = Pages("worklist")
 _ROWS = 50
 _KINDS = {"CT": "CT", "MR": "MR", "US": "Ultrasound", "SM": "Slides", None: "Not read yet"}
-_POLICY = "default-src 'self'; frame-ancestors 'none'"
-
-_templates = Environment(loader=FileSystemLoader(_FILES), autoescape=True)
-_templates.filters["when"] = lambda time: datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M")
 
 
 @router.get("/")
-def home(site: TheSite, user: Annotator, request: Request) -> HTMLResponse:
+def home(site: TheSite, user: Annotator, request: Request) -> Response:
     site.reviewer_seats.connect(request)
     models = site.models_in_use()
     finals = sorted(site.store.labels(tag=FINAL), key=lambda label: -label.time)
-    page = _templates.get_template("page.html").render(
+    return _PAGES.page(
+        "page.html",
+        when=lambda time: datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M"),
         user=None if user is LOCAL_USER else user,
         admin=user.role >= Role.admin,
         archive=site.settings.is_archive,
@@ -47,21 +44,10 @@ def home(site: TheSite, user: Annotator, request: Request) -> HTMLResponse:
             *({"scan": key, "problem": text} for key, text in site.annotation_problems.items()),
         ][:_ROWS],
         finals=finals[:_ROWS],
-        title=lambda key: _title(site.store.scan(key).info, key),
+        title=lambda key: _title(site, key),
         modality_of=lambda key: site.store.scan(key).modality,
         models=[_model(site, model) for model in models],
     )
-    return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})
-
-
-@router.get("/worklist/page.js")
-def script(_: Annotator) -> FileResponse:
-    return FileResponse(_FILES / "page.js")
-
-
-@router.get("/worklist/page.css")
-def styles(_: Annotator) -> FileResponse:
-    return FileResponse(_FILES / "page.css")
 
 
 @router.get("/worklist/thumbnail")
@@ -70,6 +56,11 @@ def thumbnail(site: TheSite, _: Annotator, image: str) -> FileResponse:
     if not path.exists():
         raise NotFoundError("the scan has not been scored yet")
     return FileResponse(path)
+
+
+@router.get("/worklist/{name}")
+async def file(request: Request, _: Annotator, name: str) -> Response:
+    return await _PAGES.file(request, name)
 
 
 def _cases(site: Site, modality: str | None) -> dict[str, Any] | None:
@@ -97,10 +88,11 @@ def _model(site: Site, model: Model) -> dict[str, Any]:
     }
 
 
-def _title(info: dict[str, Any], key: str) -> str:
-    """A series UID means nothing to a person."""
+def _title(site: Site, key: str) -> str:
+    """An archive's series UID means nothing to a person."""
+    info = site.store.scan(key).info if site.settings.is_archive else {}
     parts = (info.get(name) for name in ("PatientID", "StudyDate", "SeriesDescription"))
-    return " · ".join(str(part) for part in parts if part) if "SeriesInstanceUID" in info else key
+    return " · ".join(str(part) for part in parts if part) or key
 
 
 def _chart(points: list[dict[str, Any]]) -> dict[str, Any] | None:

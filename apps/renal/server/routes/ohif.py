@@ -14,8 +14,8 @@ from jinja2 import Environment, FileSystemLoader
 
 from renal.reports.style import TITLES
 from renal.server.inputs import Annotator, TheSite
+from renal.server.routes import ohif_folder
 from renal.server.site import Site
-from renal.store.archive import Archive
 from renal.store.records import Scan
 from renal_core.errors import ModalityError, NotFoundError, RenalError, UnavailableError
 from renal_core.labels import PALETTE
@@ -23,6 +23,7 @@ from renal_core.models import CT_KIDNEY_TUMOR, MR_KIDNEY_LIVER
 from renal_core.volume import Volume
 
 router = APIRouter(prefix="/ohif")
+router.include_router(ohif_folder.router)
 
 _OURS = Path(__file__).parents[1] / "static" / "ohif"
 _PAGES = Environment(loader=FileSystemLoader(_OURS), autoescape=True)
@@ -44,10 +45,10 @@ _POLICY = {
 
 @router.get("")
 @router.get("/")
-def next_case(site: TheSite, _: Annotator) -> Response:
+def next_case(_: Annotator) -> Response:
     """The page asks for the case, since only the browser knows the name that will hold it."""
     try:
-        _archive(site), _bundle()
+        _bundle()
     except RenalError as error:
         return _notice(error)
     return _page("notice.html")
@@ -56,8 +57,8 @@ def next_case(site: TheSite, _: Annotator) -> Response:
 @router.get("/open")
 def open_case(site: TheSite, _: Annotator, image: str = "") -> Response:
     try:
-        archive, bundle, scan = _archive(site), _bundle(), site.store.scan(image)
-        described = _describe(site, scan, archive)
+        bundle, scan = _bundle(), site.store.scan(image)
+        described = _describe(site, scan)
     except RenalError as error:
         return _notice(error)
     script = next(bundle.glob("app.bundle.*.js")).name
@@ -93,27 +94,17 @@ def _bundle() -> Path:
     return Path(package.origin).parent / "endpoints" / "static" / "ohif"
 
 
-def _archive(site: Site) -> Archive:
-    if not isinstance(site.store.backend, Archive):
-        raise RenalError(
-            "OHIF needs a DICOMweb archive, and this server works on a folder. Label these scans "
-            "in 3D Slicer, or give --studies the address of an archive such as Orthanc."
-        )
-    return site.store.backend
-
-
-def _describe(site: Site, scan: Scan, archive: Archive) -> dict[str, Any]:
-    model = _MODELS.get(scan.modality or "")
+def _describe(site: Site, scan: Scan) -> dict[str, Any]:
+    modality, is_archive = site.store.modality(scan), site.settings.is_archive
+    model = _MODELS.get(modality)
     if model is None:
-        raise ModalityError(f"it is {scan.modality}, and the viewer labels only CT and MR")
-    origin = archive.origin(scan)
-    normal = np.cross(origin.orientation[:3], origin.orientation[3:])
-    return {
+        raise ModalityError(f"it is {modality}, and the viewer labels only CT and MR")
+    series = _in_archive(site, scan) if is_archive else ohif_folder.describe(site, scan)
+    normal = np.cross(series["orientation"][:3], series["orientation"][3:])
+    return series | {
         "image": scan.id,
-        "study": scan.info["StudyInstanceUID"],
-        "series": scan.info["SeriesInstanceUID"],
-        "instances": sorted({part.sop_instance for part in origin.slices}),
-        "model": model.name,
+        "place": "archive" if is_archive else "folder",
+        "model": site.drafting(modality).name,
         "clicks": model.segmenter.architecture.hints,
         "window": _window(site.store.read_scan(scan) if model.modality == "MR" else None),
         "plane": _PLANES[np.abs(normal).argmax()] if model.modality == "MR" else "axial",
@@ -121,6 +112,18 @@ def _describe(site: Site, scan: Scan, archive: Archive) -> dict[str, Any]:
             {"name": name, "value": value, "title": TITLES[name], "colour": PALETTE[name]}
             for name, value in model.labels.items()
         ],
+    }
+
+
+def _in_archive(site: Site, scan: Scan) -> dict[str, Any]:
+    origin = site.store.backend.origin(scan)
+    return {
+        "root": "/proxy/dicom",
+        "study": scan.info["StudyInstanceUID"],
+        "series": scan.info["SeriesInstanceUID"],
+        "instances": sorted({part.sop_instance for part in origin.slices}),
+        "orientation": [float(cosine) for cosine in origin.orientation],
+        "reversed": False,
     }
 
 

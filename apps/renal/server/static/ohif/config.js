@@ -6,7 +6,7 @@ window.config = async () => {
   // OHIF's own modes hold a SEG export that fails silently, so only ours is loaded.
   window.modes.length = 0;
   window.extensions.splice(0, Infinity, "@ohif/extension-default", "@ohif/extension-cornerstone");
-  const { showFault } = await import("./panel.js");
+  const { scan, showFault } = await import("./panel.js");
   addEventListener("unhandledrejection", ({ reason }) =>
     showFault(`The viewer failed: ${reason?.message}.`),
   );
@@ -21,7 +21,7 @@ window.config = async () => {
     investigationalUseDialog: { option: "never" },
     strictZSpacingForVolumeViewport: true,
     maxNumberOfWebWorkers: 3,
-    httpErrorHandler: () => showFault("Part of the scan did not load from the archive."),
+    httpErrorHandler: () => showFault("Part of the scan did not load."),
     defaultDataSourceName: "archive",
     dataSources: [
       {
@@ -29,8 +29,8 @@ window.config = async () => {
         sourceName: "archive",
         configuration: {
           name: "archive",
-          qidoRoot: "/proxy/dicom",
-          wadoRoot: "/proxy/dicom",
+          qidoRoot: scan.root,
+          wadoRoot: scan.root,
           imageRendering: "wadors",
           thumbnailRendering: "wadors",
           enableStudyLazyLoad: true,

@@ -14,6 +14,7 @@ export class Drawing {
   #live;
   #planes;
   #header;
+  #reversed;
   #states = [];
   #at = -1;
   #saved;
@@ -21,8 +22,12 @@ export class Drawing {
   /** The files that states came from, so that a run of clicks compresses nothing. */
   #files = new WeakMap();
 
-  /** `imageIds` are the scan's slices, and `labelIds` those of the label that OHIF shows. */
-  constructor(imageIds, labelIds) {
+  /**
+   * `imageIds` are the scan's slices, and `labelIds` those of the label that OHIF shows.
+   * If `reversed`, the server's files have them in the other order.
+   */
+  constructor(imageIds, labelIds, reversed) {
+    this.#reversed = reversed;
     this.#planes = imageIds.map((id) => cornerstone.metaData.get("imagePlaneModule", id));
     this.#live = labelIds.map((id) => cornerstone.cache.getImage(id).voxelManager.getScalarData());
   }
@@ -67,8 +72,8 @@ export class Drawing {
   /** A file from the server, once it is known to lie on the viewer's slices. */
   async read(file) {
     const volume = await readNifti(file);
-    checkSameGrid(this.#planes, volume);
-    return volume;
+    checkSameGrid(this.#otherOrder(this.#planes), volume);
+    return { ...volume, slices: this.#otherOrder(volume.slices) };
   }
 
   async load(file, clicks = []) {
@@ -95,7 +100,8 @@ export class Drawing {
   /** What is on screen, as a file. */
   async file() {
     this.record();
-    return this.#files.get(this.#state) ?? writeNifti(this.#header, this.#state.slices);
+    const slices = this.#otherOrder(this.#state.slices);
+    return this.#files.get(this.#state) ?? writeNifti(this.#header, slices);
   }
 
   markSaved() {
@@ -122,6 +128,10 @@ export class Drawing {
     if (!this.#states[this.#at + by]) return;
     this.#at += by;
     this.#show(this.#state.slices);
+  }
+
+  #otherOrder(slices) {
+    return this.#reversed ? slices.toReversed() : slices;
   }
 
   #show(slices) {

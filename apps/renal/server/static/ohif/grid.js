@@ -35,8 +35,7 @@ export function writeNifti(header, slices) {
 /**
  * Throws unless voxel (i, j, k) of the viewer's `planes` lies where that of the file does.
  *
- * Both sides order slices along their normal, whatever the patient's position or the instance
- * numbers. That is not taken on trust: three corners of every slice must coincide.
+ * The order of the slices is not taken on trust: three corners of every one must coincide.
  */
 export function checkSameGrid(planes, { shape, position }) {
   const apart = (a, b) => Math.hypot(...a.map((mm, axis) => mm - b[axis]));

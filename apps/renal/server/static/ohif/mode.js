@@ -125,7 +125,7 @@ export default {
   onSetupRouteComplete({ servicesManager: { services } }) {
     const shown = services.displaySetService.getActiveDisplaySets();
     if (!shown.some(({ SOPClassHandlerId }) => SOPClassHandlerId === STACK)) {
-      showFault("The archive sent no images of this scan.");
+      showFault("No images of this scan arrived.");
     }
   },
 };

@@ -17,6 +17,8 @@ const controls = $("controls").elements;
 export const scan = JSON.parse($("panel").dataset.scan);
 const server = new Case(scan);
 const valueOf = (name) => scan.segments.find((segment) => segment.name === name)?.value;
+/** The viewer's indices as the server's, or back: a mirrored grid's slices are shown in reverse. */
+const otherOrder = ([i, j, k]) => [i, j, scan.reversed ? views.shape[2] - 1 - k : k];
 
 let views, commands, doubt;
 /** The label is `blank` until the server's has been loaded into it, and then the `drawing`. */
@@ -79,8 +81,9 @@ function describeState() {
   if (!drawing) return ["none", ""];
   if (drawing.unsaved) return ["unsaved", "Changes not submitted"];
   if (!final) return ["draft", "The model's draft, not submitted"];
-  if (!final.pending) return ["archived", `In the archive, by ${final.client_id}`];
-  return ["pending", `Saved, not yet in the archive${final.problem ? `: ${final.problem}` : ""}`];
+  if (!final.pending) return ["archived", `In the ${scan.place}, by ${final.client_id}`];
+  const cause = final.problem ? `: ${final.problem}` : "";
+  return ["pending", `Saved, not yet in the ${scan.place}${cause}`];
 }
 
 function redraw(viewport) {
@@ -89,7 +92,7 @@ function redraw(viewport) {
 }
 
 async function openLabel() {
-  blank ??= await views.newDrawing(scan.segments);
+  blank ??= await views.newDrawing(scan);
   final = await server.finalInfo();
   await hold();
   const { file, figures } = final ? await finalLabel() : await server.draft();
@@ -122,8 +125,12 @@ async function restart() {
   showDoubtfulSlices(figures);
 }
 
-function showDoubtfulSlices({ doubtful_slices: slices = [] }) {
-  const buttons = slices.map((slice) =>
+function showDoubtfulSlices({ doubtful_slices: slices }) {
+  const shown = (slices ?? []).map(({ axis, index }) => ({
+    axis,
+    index: otherOrder([index, index, index])[axis],
+  }));
+  const buttons = shown.map((slice) =>
     Object.assign(make("button", `${views.planeName(slice.axis)} ${views.sliceNumber(slice)}`), {
       type: "button",
       onclick: () => views.jumpTo(slice),
@@ -208,7 +215,9 @@ function correct(ijk, adds) {
       (drawing.valueAt(click.ijk) === valueOf(click.name)) === click.adds &&
       `${click.ijk}` !== `${ijk}`;
     const clicks = [...drawing.clicks.filter(stands), { name, ijk, adds }];
-    const own = clicks.filter((click) => click.name === name);
+    const own = clicks
+      .filter((click) => click.name === name)
+      .map((click) => ({ ...click, ijk: otherOrder(click.ijk) }));
     await drawing.load(await server.corrected(await drawing.file(), name, own), clicks);
   });
 }

@@ -82,7 +82,7 @@ export class Case {
     const points = (adds) => clicks.filter((click) => click.adds === adds).map(({ ijk }) => ijk);
     const params = { label: name, foreground: points(true), background: points(false) };
     Object.assign(params, { whole: true, label_info: this.labelInfo });
-    return (await this.#infer(`${this.model}_clicks`, "image", params, file)).blob();
+    return (await this.#infer("auto_clicks", "image", params, file)).blob();
   }
 
   async submit(file) {

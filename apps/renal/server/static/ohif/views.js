@@ -54,7 +54,7 @@ export class Views {
   }
 
   /** Adds an empty label of `segments`, each a name, a value and a colour. */
-  async newDrawing(segments) {
+  async newDrawing({ segments, reversed }) {
     const { segmentationService } = this.#services;
     const { imageIds } = this.#volume;
     const [displaySet] = this.#services.displaySetService.getActiveDisplaySets();
@@ -68,7 +68,7 @@ export class Views {
     this.#segments = segments;
     for (const viewport of this.all) await this.#showLabel(viewport);
     const { Labelmap } = segmentationService.getSegmentation(SEGMENTATION_ID).representationData;
-    return new Drawing(imageIds, Labelmap.imageIds);
+    return new Drawing(imageIds, Labelmap.imageIds, reversed);
   }
 
   showLabel(shown) {

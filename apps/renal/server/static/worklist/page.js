@@ -1,6 +1,7 @@
 // Keeps the worklist fresh, and sends what its buttons ask for.
 
 const REFRESH_MS = 4000;
+const NO_ANSWER = "The server does not answer.";
 let shown = null;
 
 function showError(message) {
@@ -10,6 +11,7 @@ function showError(message) {
 async function refresh() {
   const reply = await fetch(location.href);
   const text = await reply.text();
+  if (document.getElementById("error").textContent === NO_ANSWER) showError("");
   const main = new DOMParser().parseFromString(text, "text/html").querySelector("main:has(#next)");
   if (!main) return showError("The list is out of date. Reload the page to log in again.");
   if (text !== shown) document.querySelector("main").replaceWith(main);
@@ -24,11 +26,11 @@ async function act({ post, delete: remove, ask }) {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(ask ? { reason } : {}),
   });
-  showError(reply.ok ? "" : JSON.stringify((await reply.json()).detail));
+  showError(reply.ok ? "" : (await reply.json()).detail);
   await refresh();
 }
 
-const unreachable = () => showError("The server does not answer.");
+const unreachable = () => showError(NO_ANSWER);
 
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.post || target.dataset.delete) act(target.dataset).catch(unreachable);
