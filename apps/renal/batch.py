@@ -22,6 +22,7 @@ def collect(paths: Iterable[Path]) -> tuple[list[Source], list[str]]:
     failures = []
     for path in paths:
         found, problems = find_sources(path)
+        found = _named_by_subfolder(found, path)
         sources |= {(source.path.resolve(), source.name): source for source in found}
         failures += [f"{path}: {problem}" for problem in problems]
     # Namesakes, such as case_1/imaging.nii.gz and case_2/imaging.nii.gz, add their folder.
@@ -39,6 +40,22 @@ def collect(paths: Iterable[Path]) -> tuple[list[Source], list[str]]:
         taken.add(name.lower())
         named.append(replace(source, name=name))
     return named, failures
+
+
+def _named_by_subfolder(found: list[Source], folder: Path) -> list[Source]:
+    """In a folder of several examinations, DICOM takes the names that it has in a datastore."""
+    studies = {source.header.get("StudyInstanceUID") for source in found if source.header}
+    volumes = [source for source in found if not (source.header or source.is_picture)]
+    if len(studies) < 2 and len(volumes) < 2:
+        return found
+    kept, subfolders = [], set()
+    for source in found:
+        tops = {file.relative_to(folder).parts[0] for file in source.files}
+        if source.header and len(tops) == 1 and (top := folder / tops.pop()).is_dir():
+            subfolders.add(top)
+        else:
+            kept.append(source)
+    return kept + [x for top in sorted(subfolders) for x in find_sources(top)[0] if x.header]
 
 
 def read_ahead(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
@@ -16,6 +17,7 @@ from renal.tables import Rows
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
+_GAP = 3
 _LESIONS_SHOWN = 12
 _TUMORS_SHOWN = 3
 _NAMES_SHOWN = 10
@@ -41,11 +43,34 @@ def table(*headers: str, left: int = 1) -> Table:
 
 
 def print_rows(rows: Rows) -> None:
-    result = table(*rows.headers, left=rows.left)
-    for row in rows.cells:
-        result.add_row(*map(Text, row))
-    out.print(result)
-    out.print()
+    """No cell is broken. Headers wrap if need be, and then columns move to a further table."""
+    columns = list(zip(rows.headers, *rows.cells, strict=True))
+    widths = [max(map(cell_len, column)) for column in columns]
+    if _span(widths) > out.width:
+        widths = [max(map(cell_len, [*head.split(" "), *cells])) for head, *cells in columns]
+        widths[0] = min(widths[0], max(out.width - _GAP - max(widths[1:], default=0), _GAP))
+    for part in _parts(widths):
+        result = table(*(rows.headers[at] for at in part), left=sum(at < rows.left for at in part))
+        for column, at in zip(result.columns, part, strict=True):
+            column.width = widths[at]
+        for row in rows.cells:
+            result.add_row(*(Text(row[at]) for at in part))
+        out.print(result)
+        out.print()
+
+
+def _span(widths: list[int]) -> int:
+    return sum(widths) + _GAP * (len(widths) - 1)
+
+
+def _parts(widths: list[int]) -> list[list[int]]:
+    """The columns of each table that fits the terminal. Every one starts with the first."""
+    parts = [[0]]
+    for column in range(1, len(widths)):
+        if len(parts[-1]) > 1 and _span([widths[at] for at in (*parts[-1], column)]) > out.width:
+            parts.append([0])
+        parts[-1].append(column)
+    return parts
 
 
 def print_warning(message: str) -> None:

@@ -1,7 +1,6 @@
 """``renal change``."""
 
 import json
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,6 @@ import typer
 
 from renal import tables, terminal
 from renal.commands import options
-from renal.commands.measure import AsJson, DateOrder, Height, LabelModel, Patients
 
 if TYPE_CHECKING:
     from renal.visits import Visit
@@ -17,27 +15,19 @@ if TYPE_CHECKING:
 
 _LESIONS_SHOWN = 20
 
-Dates = Annotated[
-    list[datetime] | None,
-    typer.Option("--date", formats=["%Y-%m-%d"], help="Each label's date, in the same order."),
-]
-LatestAge = Annotated[
-    str | None, typer.Option("--age", help="In years at the latest visit, for the Mayo class.")
-]
-
 
 def change(
     visits: Annotated[
         list[Path], typer.Argument(help="One patient's labels, one a visit.", show_default=False)
     ],
-    dates: Dates = None,
+    dates: options.Dates = None,
     labels: options.Coding = None,
-    model: LabelModel = None,
-    age: LatestAge = None,
-    height: Height = None,
-    patients: Patients = None,
-    date_order: DateOrder = None,
-    as_json: AsJson = False,
+    model: options.LabelModel = None,
+    age: options.LatestAge = None,
+    height: options.Height = None,
+    patients: options.Patients = None,
+    date_order: options.DateOrder = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Show how the kidneys, the liver and each lesion changed from visit to visit."""
     from renal.patients.lookup import entries_of

@@ -9,7 +9,6 @@ import typer
 
 from renal import terminal
 from renal.commands import options
-from renal.commands.measure import DateOrder, Margin, Patients
 from renal_core.errors import RenalError
 from renal_core.measurements import DEFAULT_MARGIN_MM
 
@@ -22,8 +21,8 @@ def cohort(
         str, typer.Argument(help="A folder of scans, or a DICOMweb address.", show_default=False)
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The table: .csv or .parquet.")],
-    patients: Patients = None,
-    date_order: DateOrder = None,
+    patients: options.Patients = None,
+    date_order: options.DateOrder = None,
     reviewed: Annotated[
         bool, typer.Option("--reviewed", help="Measure a scan's final label, where it has one.")
     ] = False,
@@ -31,7 +30,7 @@ def cohort(
         Path | None, typer.Option(help="A folder for each scan's label and JSON.")
     ] = None,
     ray: Annotated[str | None, typer.Option(help="The address of a Ray cluster to run on.")] = None,
-    margin_mm: Margin = DEFAULT_MARGIN_MM,
+    margin_mm: options.Margin = DEFAULT_MARGIN_MM,
     model: Annotated[
         str | None, typer.Option(help="Only this model's scans. Else CT and MR each get their own.")
     ] = None,

@@ -2,15 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from renal import terminal
 from renal.commands import options
-from renal.commands.measure import AsJson, DateOrder, LabelModel, Patients
 from renal_core.errors import RenalError
-from renal_core.models import model_named
+from renal_core.own_models import any_model
+
+if TYPE_CHECKING:
+    from renal.store.datastore import Datastore
 
 _SIDE = "A folder of labels, or with --studies a TAG, TAG:AUTHOR or :AUTHOR."
 _CODING = "The coding of that side alone."
@@ -24,32 +26,32 @@ def evaluate(
         typer.Option("--output", "-o", help="A folder for evaluation.json and evaluation.html."),
     ] = None,
     labels: options.Coding = None,
-    model: LabelModel = None,
+    model: options.LabelModel = None,
     predicted_labels: Annotated[str | None, typer.Option(help=_CODING)] = None,
     reference_labels: Annotated[str | None, typer.Option(help=_CODING)] = None,
     include_truncated: Annotated[
         bool, typer.Option("--include-truncated", help="Count cut-off kidneys in size statistics.")
     ] = False,
-    patients: Patients = None,
-    date_order: DateOrder = None,
+    patients: options.Patients = None,
+    date_order: options.DateOrder = None,
     studies: Annotated[
         str | None, typer.Option(help="The study folder or DICOMweb address that has the labels.")
     ] = None,
     workspace: options.Workspace = None,
     um_per_px: options.UmPerPx = None,
     mm_per_px: options.MmPerPx = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Compare two sets of labels: a model with readers, or readers with each other."""
     from renal.evaluation import study
-    from renal.evaluation.label_sets import label_set, modality_of, synced_store
+    from renal.evaluation.label_sets import label_set, modality_of
     from renal.patients.table import read_patients
     from renal.scans import Scale
 
     table = read_patients(patients, date_order) if patients else None
     codings = predicted_labels or labels, reference_labels or labels
-    store = synced_store(studies, workspace, codings[1] or codings[0]) if studies else None
-    modality = model_named(model).modality if model else modality_of(codings)
+    store = _store(studies, workspace, codings[1] or codings[0]) if studies else None
+    modality = any_model(model).modality if model else modality_of(codings)
     scale = Scale(um_per_px, mm_per_px)
     sides = [
         label_set(text, coding, store, modality=modality, scale=scale)
@@ -79,6 +81,13 @@ def evaluate(
         raise typer.Exit(1)
     if not result["cases"]:
         raise RenalError("no case is on both sides; cases are matched by file name")
+
+
+def _store(studies: str, workspace: Path | None, coding: str | None) -> "Datastore":
+    from renal.settings import Settings
+    from renal.store.synced import synced_datastore
+
+    return synced_datastore(Settings.given(studies=studies, workspace=workspace, labels=coding))
 
 
 def _print(result: dict[str, Any]) -> None:

@@ -7,8 +7,6 @@ import typer
 
 from renal import terminal
 from renal.commands import options
-from renal.commands.change import Dates, LatestAge
-from renal.commands.measure import DateOrder, Height, LabelModel, Margin, Patients
 from renal_core.measurements import DEFAULT_MARGIN_MM
 
 if TYPE_CHECKING:
@@ -29,13 +27,13 @@ def report(
         typer.Option("--output", "-o", help="A folder, or an .html file. Else beside the label."),
     ] = None,
     labels: options.Coding = None,
-    model: LabelModel = None,
-    margin_mm: Margin = DEFAULT_MARGIN_MM,
-    dates: Dates = None,
-    age: LatestAge = None,
-    height: Height = None,
-    patients: Patients = None,
-    date_order: DateOrder = None,
+    model: options.LabelModel = None,
+    margin_mm: options.Margin = DEFAULT_MARGIN_MM,
+    dates: options.Dates = None,
+    age: options.LatestAge = None,
+    height: options.Height = None,
+    patients: options.Patients = None,
+    date_order: options.DateOrder = None,
     author: Annotated[str | None, typer.Option(help="Who made the label.")] = None,
     stl: Annotated[
         bool, typer.Option("--stl", help="Also write a mesh of each structure.")

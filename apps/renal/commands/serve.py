@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from renal.commands import options
-from renal.commands.measure import Patients
 
 
 def serve(
@@ -18,7 +17,7 @@ def serve(
     model: options.UsualModel = None,
     um_per_px: options.UmPerPx = None,
     mm_per_px: options.MmPerPx = None,
-    patients: Patients = None,
+    patients: options.Patients = None,
     live_source: Annotated[
         list[str] | None,
         typer.Option(help="NAME=ADDRESS of a capture device or stream for the live page."),

@@ -14,8 +14,9 @@ from renal_core.agreement.surfaces import Distances, surface_dice, surface_dista
 from renal_core.errors import GeometryError
 from renal_core.formats.label_files import onto_grid
 from renal_core.labels import Ct, Mr
+from renal_core.measurements import rounded
 from renal_core.measurements.anatomy import SIDES, Anatomy, anatomy_of, box_within
-from renal_core.measurements.ct import describe, rounded
+from renal_core.measurements.ct import describe
 from renal_core.measurements.mr import measure_mr
 from renal_core.volume import Array, Volume, bounding_box, grow_box
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from renal.label_folders import coding_of, labels_in, only_file
 from renal.label_input import read_case
 from renal.scans import NO_SCALE, Scale
-from renal_core.errors import NotFoundError, RenalError, UnavailableError
-from renal_core.formats.volumes import SUFFIXES, split_name
-from renal_core.labels import CODED_MODALITIES, CODINGS, FLAT, coding_named
+from renal_core.errors import NotFoundError
+from renal_core.labels import CODED_MODALITIES, CODINGS, coding_named
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
@@ -32,17 +31,6 @@ class LabelSet:
     """By case id."""
     has_lesions: bool
     """False for a coding in which lesions count as kidney."""
-
-
-def synced_store(studies: str, workspace: Path | None, coding: str | None) -> Datastore:
-    from renal.settings import Settings
-    from renal.store.datastore import open_datastore
-
-    store = open_datastore(Settings.given(studies=studies, workspace=workspace, labels=coding))
-    store.sync()
-    if store.problem:
-        raise UnavailableError(store.problem)
-    return store
 
 
 def modality_of(codings: Sequence[str | None]) -> str | None:
@@ -66,7 +54,7 @@ def label_set(
     coding_named(coding or "renal", modality)
     is_folder = Path(text).is_dir() and (store is None or "/" in text)
     if is_folder:
-        files = _in_folder(Path(text), modality)
+        files = labels_in(Path(text), modality)
         readers = {case: partial(_read, paths, coding, scale) for case, paths in files.items()}
     elif store:
         labels = _in_store(store, *text.partition(":")[::2], modality)
@@ -78,24 +66,11 @@ def label_set(
     return LabelSet(text, dict(readers), "tumor" in CODINGS[(coding or "renal").lower()].values())
 
 
-def _in_folder(folder: Path, modality: str | None) -> dict[str, list[Path]]:
-    """A study folder stands for its ``labels/final``. A PNG beside a volume is its preview."""
-    if (folder / "labels" / "final").is_dir():
-        folder = folder / "labels" / "final"
-    volumes, pictures = defaultdict[str, list[Path]](list), defaultdict[str, list[Path]](list)
-    for path in sorted(folder.iterdir()):
-        case, suffix = split_name(path.name, (*SUFFIXES, ".png"))
-        if suffix and not case.startswith("."):
-            (pictures if suffix == ".png" else volumes)[case].append(path)
-    return pictures | volumes if modality in (None, *FLAT) else volumes
-
-
 def _read(
     paths: list[Path], coding: str | None, scale: Scale, otherwise: str | None
 ) -> tuple[Volume, bool]:
-    if len(paths) > 1:
-        raise RenalError(f"{' and '.join(path.name for path in paths)} are the same case")
-    case = read_case(paths[0], coding=coding, scale=scale, otherwise=otherwise)
+    path = only_file(paths)
+    case = read_case(path, coding=coding_of(path, coding), scale=scale, otherwise=otherwise)
     return case.label, case.is_open
 
 

@@ -80,15 +80,23 @@ def _compared(
 ) -> tuple[str, list[Case], list[dict[str, str]]]:
     """The cases' one modality, their scores, and the failures."""
     cases, failed, kinds, still_open = {}, [], dict[str, str](), []
+    miscoded = []
     for name in names:
         try:
             ours, theirs, is_open = _labels(predicted, reference, name, given)
             cases[name] = {"id": name} | _scores(ours, theirs, lesions)
         except FAILURES as error:
             failed.append({"id": name, "error": str(error) or type(error).__name__})
+            miscoded += [str(error)] * isinstance(error, LabelError)
         else:
             still_open += [name] * is_open
             kinds |= {} if is_open else {theirs.modality or "CT": name}
+    if len(miscoded) > max(len(cases), 1):
+        # The few that passed are probably in the same wrong coding, and would give wrong figures.
+        raise LabelError(
+            f"{len(miscoded)} of {len(cases) + len(failed)} cases have a label that cannot be "
+            f"used, so none is compared. The first: {miscoded[0]}"
+        )
     if len(kinds) > 1:
         listed = " and ".join(f"{kind} ({name})" for kind, name in kinds.items())
         raise ModalityError(
