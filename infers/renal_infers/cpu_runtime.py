@@ -24,11 +24,12 @@ from openvino import opset13 as op  # noqa: E402
 
 
 class CpuNetwork:
-    """Maps slices (depth, inputs, height, width) of any size to logits of the same layout."""
+    """A ``Runnable`` for slices of any size."""
 
     def __init__(self, design: Architecture, arrays: dict[str, Array]) -> None:
         slices = op.parameter([-1, design.inputs, -1, -1], np.float32)
-        graph = openvino.Model([forward(design, _Operations(arrays, slices), slices)], [slices])
+        logits = forward(design, _Operations(arrays, slices), slices)
+        graph = openvino.Model([op.sigmoid(logits)], [slices])
         settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
         self._request = openvino.compile_model(graph, "CPU", settings).create_infer_request()
         self._lock = threading.Lock()

@@ -10,7 +10,7 @@ from renal_core.volume import Array
 
 
 class CudaNetwork:
-    """Maps slices (depth, inputs, height, width) of any size to logits of the same layout."""
+    """A ``Runnable`` for slices of any size."""
 
     def __init__(self, design: Architecture, arrays: dict[str, Array]) -> None:
         self._network = Network(design)
@@ -20,4 +20,4 @@ class CudaNetwork:
     @torch.inference_mode()
     def __call__(self, slices: Array) -> Array:
         logits: torch.Tensor = self._network(torch.from_numpy(slices).cuda()[None])
-        return logits[0].contiguous().cpu().numpy()
+        return logits[0].sigmoid().contiguous().cpu().numpy()

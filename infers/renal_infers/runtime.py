@@ -11,7 +11,7 @@ from renal_core.volume import Array
 
 DEVICES = ("auto", "cpu", "cuda")
 
-#: Slices (depth, inputs, height, width) to logits (depth, outputs, height, width).
+#: Slices (depth, inputs, height, width) to probabilities (depth, outputs, height, width).
 Runnable = Callable[[Array], Array]
 
 

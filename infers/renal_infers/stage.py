@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from renal_core.models import Stage
+from renal_core.models import Stage, network_input
 from renal_core.volume import Array
 from renal_infers.runtime import Runnable
 
@@ -24,25 +24,20 @@ def probabilities(
     The image is (depth, height, width), with a last axis for colours if the network takes them.
     """
     design, (depth, height, width) = stage.architecture, image.shape[:3]
-    low, high = window
-    scaled = (image - low) * np.float32(2 / (high - low)) - 1
-    reach = np.arange(-design.context, design.context + 1)
+    scaled = network_input(image, window)
     # No fewer slices than features travel between neighbours.
     overlap = len(design.channels) if design.context else 0
     run = max(_FEATURES_AT_ONCE // (design.channels[0] * height * width), 4 * overlap, 1)
-    logits = np.empty((design.observers * design.outputs, depth, height, width), np.float32)
+    result = np.empty((design.observers * design.outputs, depth, height, width), np.float32)
     for start in range(0, depth, run):
         first, last = max(start - overlap, 0), min(start + run + overlap, depth)
         slices = np.zeros((last - first, design.inputs, height, width), np.float32)
-        slices[:, : design.planes] = (
-            np.moveaxis(scaled[first:last], -1, 1)
-            if design.colours > 1
-            else scaled[(np.arange(first, last)[:, None] + reach).clip(0, depth - 1)]
-        )
+        if design.colours > 1:
+            slices[:, : design.planes] = np.moveaxis(scaled[first:last], -1, 1)
+        else:
+            for plane, by in enumerate(range(-design.context, design.context + 1)):
+                slices[:, plane] = scaled.take(range(first + by, last + by), axis=0, mode="clip")
         if hints is not None:
             slices[:, design.planes :] = hints[:, first:last].swapaxes(0, 1)
-        logits[:, start : start + run] = network(slices)[start - first :][:run].swapaxes(0, 1)
-    # The logistic function, in place. A logit of -80 is as good as any lower one.
-    np.exp(np.minimum(np.negative(logits, out=logits), 80, out=logits), out=logits)
-    logits += 1
-    return np.asarray(np.reciprocal(logits, out=logits))
+        result[:, start : start + run] = network(slices)[start - first :][:run].swapaxes(0, 1)
+    return result

@@ -21,7 +21,7 @@ def test_the_cpu_runtime_computes_what_was_trained(stage, abdomen):
 
     def in_torch(slices):
         with torch.no_grad():
-            return trained(torch.from_numpy(slices)[None])[0].numpy()
+            return trained(torch.from_numpy(slices)[None])[0].sigmoid().numpy()
 
     ours, theirs = (
         stages.probabilities(network, stage, image.astype(np.float32), MODEL.window)
