@@ -29,6 +29,8 @@ FORMS = {
     "month names": PLAIN.replace("2024-03-25", "25-Mar-24").replace("2023-02-01", '"Feb 1, 2023"'),
     "DICOM and Excel dates": PLAIN.replace("2024-03-25", "20240325").replace("2023-02-01", "44958"),
     "a footnote": PLAIN + "Exported by the registry\n",
+    "totals": PLAIN + "Total,49.1,3.565,,,\nMean,49.1,1.78,,,\n",
+    "no end to the last line": PLAIN.strip(),
     "not available": PLAIN.replace("010,,", "010,N/A,"),
 }
 
@@ -82,6 +84,7 @@ def test_an_ambiguous_date_needs_its_order(tmp_path):
         ("id,date\na,010224\n", "year, month and day"),
         ("id,height\na,1,76\n", "more cells than the header"),
         ("id,age\n", "no rows"),
+        ("id,age,sex\na,4", "cut short: line 2"),
         ("id,age\n,40\n", "line 2 has no id"),
         ("id,age\na,40\nA,41\n", "two different rows"),
         ("id,date,study date\n", "could both be the date"),
@@ -90,6 +93,10 @@ def test_an_ambiguous_date_needs_its_order(tmp_path):
 def test_what_is_unclear_is_refused_by_name(tmp_path, text, message):
     with pytest.raises(RenalError, match=message):
         read(tmp_path, text)
+
+
+def test_an_id_that_was_saved_as_a_float_finds_its_scan(tmp_path):
+    assert read(tmp_path, "id,age\n1001.0,40.0\n").find(["1001"]).age_years == 40
 
 
 def test_a_patients_visits_are_told_apart_by_date(tmp_path):

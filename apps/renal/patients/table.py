@@ -28,6 +28,7 @@ _HEADERS = {
     "mr_date": r"mri?(?:scan)?date|dateofmri?",
 }
 _MISSING = {"", "-", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd):?", re.IGNORECASE)
 _TITLE_ROWS = 30
 
 
@@ -86,7 +87,8 @@ def read_patients(path: Path, date_order: str | None = None) -> PatientTable:
 
 
 def _key(name: str) -> str:
-    return split_name(name.strip())[0].casefold()
+    """Programs write the id 1001 as 1001.0 once its column has a gap."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", split_name(name.strip())[0].casefold())
 
 
 def _columns(header: list[str]) -> dict[str, list[tuple[int, str]]]:
@@ -114,6 +116,8 @@ def _entries(header: list[str], body: list[Row], date_order: str | None) -> list
     body = [
         (line, cells + [""] * (len(header) - len(cells))) for line, cells in body if cells != header
     ]
+    while len(body) > 1 and _SUMMARY.fullmatch(body[-1][1][0]):
+        body.pop()
     dates = [cells[places["date"]] for _, cells in body if "date" in places]
     day_first = date_order == "dmy" if date_order else values.day_comes_first(dates)
     parsers: dict[str, Callable[[str], Any]] = {
@@ -133,7 +137,7 @@ def _entry(
     if any(cells[len(header) :]):
         raise UnreadableError(f"line {line} has more cells than the header; is a comma unquoted?")
     if not cells[places["id"]]:
-        raise UnreadableError(f"line {line} has no id")
+        raise UnreadableError(f"line {line} has no id; if it holds units, put them in the header")
     fields = []
     for name, parse in parsers.items():
         text = cells[places[name]] if name in places else ""
