@@ -128,10 +128,9 @@ def segment(
         return job.on_scan(identified(image, job.model, job.scale), person)
     with naming(image):
         source = only_source(Path(image))
-        scan = job.read(source)
-    if scan:
-        return job.on_scan(scan, person | dicom_person(source.header or {}))
-    return job.on_slide(source)
+        if scan := job.read(source):
+            return job.on_scan(scan, person | dicom_person(source.header or {}))
+        return job.on_slide(source)
 
 
 def measure(
