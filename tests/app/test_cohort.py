@@ -11,11 +11,13 @@ from pytest import approx
 import renal
 from renal.cohort.jobs import Inputs, Job
 from renal.cohort.journal import open_journal
+from renal.cohort.rows import add_changes, row_of
 from renal.cohort.run import Run
 from renal.cohort.work import Outcome
 from renal_core.formats.ct_series import ct_series
 from renal_core.formats.volumes import write_volume
 from renal_core.labels import Ct
+from renal_core.measurements.ct import measure_ct
 from renal_core.mr_phantom import mr_phantom
 from tests.support import ray_cluster
 from tests.support.cohort import finished, small_scan
@@ -164,6 +166,17 @@ def test_reviewed_labels_and_a_patient_table_give_classes_and_change(tmp_path, c
         "-2",
         "",
     ]
+
+
+@pytest.mark.parametrize(("patient", "days"), [("P1", 366), ("Anonymous", None), ("000", None)])
+def test_scans_with_an_anonymisers_id_are_not_one_patients_visits(patient, days):
+    outcome = Outcome(measure_ct(pair()))
+    jobs = [
+        Job(day, day, "", list, {"PatientID": patient, "StudyDate": day})
+        for day in ("20240101", "20250101")
+    ]
+    add_changes(rows := [row_of(job.id, job, outcome, None) for job in jobs])
+    assert rows[1]["days_since_previous"] == days
 
 
 def test_a_whole_archive_with_its_later_phases(tmp_path, capsys):

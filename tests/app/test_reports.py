@@ -82,7 +82,8 @@ def test_a_label_with_next_to_nothing_still_has_a_report(label, text):
 
 
 def test_a_models_label_is_reported_as_such_until_it_is_changed(label, capsys):
-    label.with_name("case.json").write_text('{"model": "m", "model_version": "abc"}')
+    noted = '{"format_version": 1, "model": "m", "model_version": "abc"}'
+    label.with_name("case.json").write_text(noted)
     run_renal(capsys, "report", label)
     assert "The model m, version abc" in label.with_name("case.html").read_text()
     label.touch()

@@ -4,6 +4,7 @@ import re
 import zipfile
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from renal.settings import Settings
@@ -18,7 +19,10 @@ from tests.support.shapes import kidneys_and_liver, pair
 def add_mr(store, folder, name, scale, **info):
     """Of 2024 a draft, and of other years a final label."""
     label = replace(kidneys_and_liver(scale), modality="MR")
-    write_volume(replace(label, array=50 * label.array.astype("i2")), folder / f"{name}.nii.gz")
+    noise = np.random.default_rng(0).integers(0, 200, label.shape, "i2")
+    write_volume(
+        replace(label, array=50 * label.array.astype("i2") + noise), folder / f"{name}.nii.gz"
+    )
     scan = store.add_scan(name, folder / f"{name}.nii.gz", info)
     noted = {"params": measure_mr(label) | {"volume_ranges_ml": {"liver": [1100, 1300]}}}
     if info["StudyDate"].startswith("2024"):

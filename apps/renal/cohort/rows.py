@@ -10,7 +10,7 @@ from typing import Any
 
 from renal.cohort.jobs import Job
 from renal.cohort.work import Outcome
-from renal.patients.person import study_date
+from renal.patients.person import patient_id, study_date
 from renal.patients.table import Entry, PatientTable
 from renal_core.measurements import is_truncated
 from renal_core.measurements.change import tumor_volume_ml, volume_change
@@ -77,7 +77,7 @@ def entry_of(scan_id: str, job: Job, patients: PatientTable) -> Entry | None:
         scan_id,
         job.id,
         *reversed(PurePosixPath(job.source).parts),
-        job.facts.get("PatientID"),
+        patient_id(job.facts),
     ]
     return patients.find(names, study_date(job.facts))
 
@@ -89,7 +89,7 @@ def row_of(scan_id: str, job: Job, outcome: Outcome | str, entry: Entry | None) 
         "id": scan_id,
         "source": job.source,
         "series_description": job.facts.get("SeriesDescription"),
-        "patient": entry.patient or job.facts.get("PatientID"),
+        "patient": entry.patient or patient_id(job.facts),
         "date": entry.date or study_date(job.facts),
         "age_years": entry.age_years,
         "height_m": entry.height_m,

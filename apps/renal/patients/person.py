@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 _IN_A_YEAR = {"": 1, "Y": 1, "M": 12, "W": DAYS_A_YEAR / 7, "D": DAYS_A_YEAR}
 
+#: What anonymisers give to every patient alike.
+_NO_ID = re.compile(r"anon(ym[a-z]*)?|unknown|none|removed|0+|\W*", re.IGNORECASE)
+
 
 def typed_person(age: str | float | None, height: str | float | None) -> Person:
     """The height may be ``1.76``, ``176``, ``176 cm`` or ``69 in``. What is unclear is refused."""
@@ -45,6 +48,12 @@ def stored_person(store: Datastore, scan: Scan) -> Person:
     with suppress(RenalError):
         in_files = dicom_person(store.backend.origin(scan).attributes)
     return noted | in_files
+
+
+def patient_id(attributes: Any) -> str | None:
+    """DICOM's, if it tells one patient from another."""
+    text = str(attributes.get("PatientID") or "").strip()
+    return None if _NO_ID.fullmatch(text) else text
 
 
 def study_date(attributes: Any) -> date | None:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import base64
+import io
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 import renal
 from renal_core.files import replacing
+from renal_core.volume import Array
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
+
+DRAFT_WARNING = "This is a model's draft, which nobody has checked."
 
 _TEMPLATES = Environment(
     loader=PackageLoader("renal.reports"),
@@ -35,3 +40,8 @@ def write_text(path: Path, text: str) -> None:
 
 def data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def jpeg_url(image: Array) -> str:
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    return data_url(file.getvalue(), "jpeg")

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
-from PIL import Image
 
-from renal.reports.pages import data_url
+from renal.reports.pages import jpeg_url
 from renal.reports.style import Line, structures_of
 from renal_core.labels import PALETTE
 from renal_core.masks import shell
@@ -47,11 +45,13 @@ class View:
         along = (points_mm - self.centre_mm) @ self.axes.T * (PIXELS / self.size_mm)
         return np.asarray(along * (1, -1, 1) + (PIXELS / 2, PIXELS / 2, 0))
 
-    def points_mm(self) -> Array:
-        offsets = ((np.arange(PIXELS) + 0.5) / PIXELS - 0.5)[:, None] * self.size_mm
-        return np.asarray(
-            self.centre_mm + offsets * self.rightward - (offsets * self.upward)[:, None]
-        )
+    def indices_in(self, volume: Volume) -> Array:
+        """Where each pixel lies in a volume: (3, pixels)."""
+        offsets = ((np.arange(PIXELS, dtype=np.float32) + 0.5) / PIXELS - 0.5) * self.size_mm
+        points = self.centre_mm + np.array([np.zeros(3), self.rightward, self.upward])
+        centre, right, up = volume.to_indices(points).astype(np.float32)[..., None, None]
+        grid = centre + (right - centre) * offsets - (up - centre) * offsets[:, None]
+        return np.asarray(grid.reshape(3, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,24 +98,24 @@ def window_of(scan: Volume) -> tuple[float, float]:
 
 def cut(view: View, label: Volume, scan: Volume | None) -> str:
     """The scan in a plane, with the label's outlines. Without a scan, the label is filled in."""
-    points = view.points_mm().reshape(-1, 3)
     image = np.zeros((PIXELS, PIXELS, 3), np.uint8)
     if scan is not None:
-        inside, values, weights = _neighbours(scan, points)
-        grey = np.interp(np.nan_to_num((values * weights).sum(axis=0)), window_of(scan), (0, 255))
-        image.reshape(-1, 3)[inside] = grey[:, None]
-    inside, values, weights = _neighbours(label, points)
-    structures = structures_of(label)
-    shares = np.array([((values == x) * weights).sum(axis=0) for x in range(len(structures) + 1)])
+        inside, values, parts = _neighbours(scan, view)
+        grey = np.interp(np.nan_to_num(_blended(values, parts)), window_of(scan), (0, 255))
+        image.reshape(-1, 3)[inside] = grey.astype(np.uint8)[:, None]
+    inside, values, parts = _neighbours(label, view)
+    structures, mixed = structures_of(label), np.flatnonzero((values != values[0]).any(axis=0))
+    shares = [_blended(values[:, mixed] == x, parts[:, mixed]) for x in range(len(structures) + 1)]
     shown = np.zeros((PIXELS, PIXELS), np.uint8)
-    shown.flat[inside] = shares.argmax(axis=0)
+    shown.flat[inside] = values[0]
+    shown.flat[inside[mixed]] = np.argmax(shares, axis=0)
     for name, value in structures.items():
         mask, colour = shown == value, PALETTE[name]
         if scan is None:
             image[mask] = np.multiply(colour, 0.45)
         edge = shell(mask)
         image[edge | shell(mask & ~edge)] = colour
-    return _encoded(image)
+    return jpeg_url(image)
 
 
 def surfaces(view: View, meshes: Mapping[str, Mesh], step_mm: float) -> str:
@@ -126,7 +126,7 @@ def surfaces(view: View, meshes: Mapping[str, Mesh], step_mm: float) -> str:
     inner, inner_depth = _splat(view, {x: m for x, m in meshes.items() if x not in clear}, pixels)
     opacity = np.where(np.isfinite(inner_depth), _OUTER_OPACITY, 1) * (outer_depth > inner_depth)
     image = inner + (outer - inner) * opacity[..., None]
-    return _encoded(image.astype(np.uint8))
+    return jpeg_url(image.astype(np.uint8))
 
 
 def _splat(view: View, meshes: Mapping[str, Mesh], pixels: int) -> tuple[Array, Array]:
@@ -150,27 +150,24 @@ def _splat(view: View, meshes: Mapping[str, Mesh], pixels: int) -> tuple[Array, 
     return image.reshape(pixels, pixels, 3), depth.reshape(pixels, pixels)
 
 
-def _neighbours(volume: Volume, points_mm: Array) -> tuple[Array, Array, Array]:
-    """Which points lie in a volume, and the values and weights of the eight voxels around each."""
-    indices, last = volume.to_indices(points_mm), np.array(volume.shape) - 1
-    inside = np.flatnonzero(((indices > -0.5) & (indices < last + 0.5)).all(axis=1))
-    sides = []
-    for axis in range(3):
-        at = indices[inside, axis].clip(0, last[axis])
-        low = at.astype(int)
-        part = (at - low).astype(np.float32)
-        sides.append([(low, 1 - part), (np.minimum(low + 1, last[axis]), part)])
-    corners = list(product(*sides))
-    values = np.array([volume.array[i, j, k] for (i, _), (j, _), (k, _) in corners])
-    return inside, values, np.array([a * b * c for (_, a), (_, b), (_, c) in corners])
+def _neighbours(volume: Volume, view: View) -> tuple[Array, Array, Array]:
+    """The pixels within a volume, the eight voxels around each, and how far between them it is."""
+    indices, last = view.indices_in(volume), np.array(volume.shape, np.float32)[:, None] - 1
+    inside = np.flatnonzero(((indices > -0.5) & (indices < last + 0.5)).all(axis=0))
+    at = indices.take(inside, axis=1).clip(0, last)
+    low = np.floor(at)
+    sides = zip(low.astype(int), np.minimum(low + 1, last).astype(int), strict=True)
+    return inside, np.array([volume.array[corner] for corner in product(*sides)]), at - low
+
+
+def _blended(corners: Array, parts: Array) -> Array:
+    values = corners.astype(np.float32)
+    for part in parts:
+        low, high = np.split(values, 2)
+        values = low + (high - low) * part
+    return np.asarray(values[0])
 
 
 def _letters(direction: Array) -> str:
     order = [axis for axis in np.argsort(-np.abs(direction)) if abs(direction[axis]) > 0.4]
     return "".join(("LR", "PA", "IS")[axis][int(direction[axis] > 0)] for axis in order[:2])
-
-
-def _encoded(image: Array) -> str:
-    file = io.BytesIO()
-    Image.fromarray(image).save(file, "JPEG", quality=88, subsampling=0)
-    return data_url(file.getvalue(), "jpeg")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from renal_core.measurements.ct import rounded
+from renal_core.measurements import rounded
 from renal_core.volume import Array
 
 #: Fewer pairs give no correlation and no test.

@@ -136,7 +136,7 @@ def measure_tile(label: Volume, assessed: frozenset[Pas] | None = None) -> Figur
 
 
 def um_per_px_of(tile: Volume) -> tuple[float, float]:
-    """Across and down. ``Volume.spacing_mm`` is rounded too far for a microscope."""
+    """Across and down."""
     across, down = 1000 * np.linalg.norm(tile.affine[:3, :2], axis=0)
     return float(across), float(down)
 

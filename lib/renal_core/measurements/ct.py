@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from renal_core.errors import GeometryError
-from renal_core.measurements import DEFAULT_MARGIN_MM as DEFAULT_MARGIN_MM
-from renal_core.measurements import rounded as rounded
+from renal_core.measurements import DEFAULT_MARGIN_MM, rounded
 from renal_core.measurements.anatomy import SIDES, Anatomy, Kidney, Lesion, anatomy_of, box_within
 from renal_core.measurements.flags import flags_of
 from renal_core.measurements.landmarks import Landmarks, landmarks_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from renal_core.measurements import Figures, is_truncated, rounded
-from renal_core.measurements.anatomy import SIDES, Anatomy, Kidney, mr_anatomy_of
+from renal_core.measurements.anatomy import SIDES, Kidney, mr_anatomy_of
 from renal_core.measurements.ct import FORMAT_VERSION, kidney_sizes, point_figures
 from renal_core.measurements.flags import mr_flags_of
 from renal_core.measurements.mayo import NOBODY, with_mayo
@@ -14,10 +14,7 @@ from renal_core.volume import Volume
 
 def measure_mr(label: Volume) -> Figures:
     """Measure a label in the coding of ``mr_kidney_liver``. What is absent is None, never 0."""
-    return describe_mr(mr_anatomy_of(label))
-
-
-def describe_mr(anatomy: Anatomy) -> Figures:
+    anatomy = mr_anatomy_of(label)
     total_ml, liver = sum(kidney.volume_ml for kidney in anatomy.kidneys.values()), anatomy.liver
     kidneys = {side: _kidney(kidney, total_ml) for side, kidney in anatomy.kidneys.items()}
     figures = {

@@ -95,10 +95,8 @@ def nephrometry_of(tumor: Lesion, kidney: Landmarks) -> Nephrometry:
 
 def _sample(tumor: Lesion) -> Array:
     """Points spread evenly through a tumour. A huge one is not listed voxel by voxel."""
-    mask = tumor.piece.mask
     apart_mm = (1000 * tumor.piece.volume_ml / (20 * _TUMOR_SAMPLES)) ** (1 / 3)
-    strides = np.maximum(apart_mm // mask.spacing_mm, 1).astype(int)
-    points = points_mm(mask.crop(tuple(slice(None, None, stride) for stride in strides)))
+    points = points_mm(tumor.piece.mask.thinned(apart_mm))
     return thinned(points if len(points) else tumor.shape.surface_mm, _TUMOR_SAMPLES)
 
 

@@ -28,8 +28,7 @@ def third_value_of(label: Volume) -> str | None:
     """``tumor`` or ``liver``, or None if it could be either. The label must hold the value."""
     whole = label.canonical()
     box = bounding_box(whole.array) or ()
-    steps = np.maximum(min(_SAMPLE_MM, 5 * whole.spacing_mm.min()) // whole.spacing_mm, 1)
-    near = whole.crop(box).crop(tuple(slice(None, None, int(step)) for step in steps))
+    near = whole.crop(box).thinned(min(_SAMPLE_MM, 5 * whole.spacing_mm.min()))
     masses = pieces(near.with_array(near.array == Ct.tumor))
     if not masses:
         return "tumor"

@@ -14,8 +14,9 @@ from typing import Any, Literal
 import cc3d
 import numpy as np
 
-from renal_core.measurements.ct import ellipsoid_volume_ml, rounded
-from renal_core.pictures import frames_of
+from renal_core.measurements import rounded
+from renal_core.measurements.ct import ellipsoid_volume_ml
+from renal_core.pictures import frame_of, frames_of
 from renal_core.volume import Array, Volume, bounding_box
 
 FORMAT_VERSION = 1
@@ -158,7 +159,7 @@ def measure_ultrasound(
         section_of(
             plane,
             scale,
-            None if scan is None else frames_of(scan.crop(np.s_[:, :, at : at + 1]))[0],
+            None if scan is None else frame_of(scan, at),
             None if confidences is None else float(confidences[at]),
         )
         for at, plane in enumerate(frames_of(label))

@@ -1,6 +1,5 @@
 """A stored label as a report, as measurements, as meshes and as markups."""
 
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +12,8 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from renal.measuring import measure_label, with_noted
-from renal.patients.person import study_date
+from renal.patients.person import patient_id, study_date
+from renal.reports.pages import DRAFT_WARNING, POLICY
 from renal.server.inputs import Annotator, Scratch, TheSite
 from renal.server.site import Site
 from renal.store.records import DRAFT, FINAL, Label, Scan
@@ -31,9 +31,6 @@ _SCAN_FACTS = {"PatientID": "Patient ID", "StudyDate": "Study date", "SeriesDesc
 #: A report shows this many other visits, those nearest in time.
 _MOST_VISITS = 12
 _THIS_SCAN = "this scan"
-
-#: What anonymisers give to every patient alike.
-_NO_ID = re.compile(r"anon(ym[a-z]*)?|unknown|none|removed|0+|\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,6 @@ def report(
     margin_mm: float = DEFAULT_MARGIN_MM,
 ) -> Response:
     from renal.reports.case import case_report
-    from renal.reports.pages import POLICY
 
     if site.store.modality(site.store.scan(image)) == "SM":
         return RedirectResponse(f"slides?{urlencode({'image': image})}", 303)
@@ -147,7 +143,7 @@ def _figures(
 def _visits(site: Site, scan: Scan, figures: Figures) -> list[Visit]:
     """This scan, and one labelled scan of each other day of the patient: a final label first."""
     patient, today = _patient_and_day(site, scan)
-    if not (patient and today) or _NO_ID.fullmatch(patient):
+    if not (patient and today):
         return []
     cases: dict[date, list[Case]] = {}
     for other in site.store.scans():
@@ -167,7 +163,7 @@ def _visits(site: Site, scan: Scan, figures: Figures) -> list[Visit]:
 
 
 def _patient_and_day(site: Site, scan: Scan) -> tuple[str | None, date | None]:
-    patient, day = scan.info.get("PatientID"), study_date(scan.info)
+    patient, day = patient_id(scan.info), study_date(scan.info)
     entry = site.patients.find([scan.id, patient], day)
     return (entry and entry.patient) or patient, day or (entry.date if entry else None)
 
@@ -185,6 +181,6 @@ def _facts(case: Case) -> dict[str, str]:
 
 def _warnings(label: Label) -> Iterator[str]:
     if label.model_version:
-        yield "This is a model's draft, which nobody has checked."
+        yield DRAFT_WARNING
     if label.withdrawn:
         yield "This label has been withdrawn."
