@@ -152,6 +152,21 @@ def test_a_clip_is_played_a_calliper_moved_and_the_volume_read_and_saved(visit, 
     assert corrected["callipers"][0][0] == pytest.approx(start - (10, 0))
 
 
+def test_a_saved_side_and_patient_do_not_carry_over_to_another_source(visit, tmp_path):
+    page = visit("next")
+    play(page, clip(tmp_path / "long.dcm", "coronal"))
+    page.click("#confirm")
+    page.select_option("#side", "right")
+    page.click("#save")
+    expect(page.locator("#message")).to_contain_text("version 1")
+    expect(page.locator("#subject")).to_have_value("<b>P1</b>")
+    Image.fromarray(us_phantom()[0]).save(tmp_path / "unknown.png")
+    play(page, tmp_path / "unknown.png")
+    page.click("#confirm")
+    expect(page.locator("#message")).to_contain_text("starts a new one")
+    assert (page.input_value("#subject"), page.input_value("#side")) == ("", "")
+
+
 def test_a_video_has_no_millimetres_until_the_scale_is_set(visit, live, tmp_path):
     page = visit("video")
     header = play(page, write_video(tmp_path / "a.mp4", [us_phantom("coronal")[0]] * 3))
@@ -173,12 +188,13 @@ def test_a_video_has_no_millimetres_until_the_scale_is_set(visit, live, tmp_path
     assert case.spacing_mm[0] == pytest.approx(0.4, rel=0.01)
 
 
-def test_a_scale_is_dropped_when_the_depth_scale_changes(visit, live):
-    page = visit("depth")
+@pytest.mark.parametrize(("grey", "unchanged"), [(255, "50.0 mm"), (70, "50.0 mm"), (0, "80 px")])
+def test_a_scale_holds_only_while_the_marks_are_seen_to_be_the_same(visit, live, grey, unchanged):
+    page = visit(f"depth{grey}")
 
     def length_at(pitch):
         frame = np.zeros((200, 200), np.uint8)
-        frame[np.arange(200) % pitch < 3, 185:195] = 255
+        frame[np.arange(200) % pitch < 3, 185:195] = grey
         pusher.send(jpeg_of(Frame(frame)))
         page.wait_for_function("count => shots > count", arg=page.evaluate("seen++"))
         page.keyboard.press("Enter")
@@ -192,12 +208,12 @@ def test_a_scale_is_dropped_when_the_depth_scale_changes(visit, live):
           WebSocket.prototype.send = function (next) { shots++; send.call(this, next); };
         }"""
     )
-    with live.pusher("depth") as pusher:
+    with live.pusher(f"depth{grey}") as pusher:
         assert length_at(20) == "80 px"
         page.keyboard.press("s")
         page.keyboard.press("Enter")
         page.keyboard.press(" ")
-        assert [length_at(20), length_at(27), length_at(20)] == ["50.0 mm", "80 px", "50.0 mm"]
+        assert [length_at(20), length_at(27), length_at(20)] == [unchanged, "80 px", unchanged]
 
 
 def test_the_browsers_camera_reaches_other_viewers_and_stops(visit, live):

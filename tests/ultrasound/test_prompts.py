@@ -8,6 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import renal
+from renal.learning.groups import patient_of
 from renal_core.errors import RenalError
 from renal_core.labels import IGNORED, Pas, Us
 from renal_core.pictures import frames_of, picture
@@ -15,6 +16,7 @@ from renal_infers.sam import Sam, load_sam
 from tests.support.browser import PLAIN_DRAWING, browsing
 from tests.support.live import live_server
 from tests.support.sam import save_tiny_sam
+from tests.support.server import wait_for
 
 expect.set_options(timeout=60_000)
 
@@ -117,6 +119,32 @@ def test_a_frame_of_a_clip_is_labelled_and_counts_for_retraining(live, page):
     expected = np.where(centre, Us.central_complex, kidney * Us.parenchyma)
     assert np.array_equal(final_label(live, "clip_frame1"), expected)
     assert live.site.retraining("us_kidney").new_labels() == 1
+
+
+def test_a_frame_stays_on_its_clips_side_of_the_validation_split(live):
+    store = live.site.store
+    clip = store.add_case("p7_2", picture(np.moveaxis(TILE, 2, 0), modality="US"), {})
+    frame = store.scan(live.http.post("/prompts/cut?image=p7_2&frame=0").json()["image"])
+    assert patient_of(frame) == patient_of(clip) == "p7"
+
+
+def test_what_is_painted_during_an_upload_is_still_unsaved(live, page):
+    live.site.store.add_case("stroke", picture(TILE[None, ..., 0], modality="US"), {})
+    page.goto(f"{live.url}/prompts/?image=stroke")
+    expect(page.locator("#sam")).to_have_text("SAM is ready.")
+    page.keyboard.press("b")
+    page.mouse.click(400, 300)
+    uploads = []
+    page.route("**/datastore/label?*", lambda route: uploads.append(route), times=1)
+    page.click("[data-do=submit]")
+    page.mouse.click(300, 300)
+    wait_for(lambda: page.evaluate("true") and uploads)
+    uploads[0].continue_()
+    expect(page.locator("#message")).to_contain_text("Saved as the final label")
+    may_leave = "dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    assert not page.evaluate(may_leave)
+    page.click("[data-do=submit]")
+    wait_for(lambda: page.evaluate(may_leave))
 
 
 def test_what_is_unmarked_in_a_partly_labelled_tile_is_ignored(live, page):

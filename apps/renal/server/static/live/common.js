@@ -5,8 +5,9 @@ export async function ask(address, options) {
   const reply = await fetch(address, options).catch(() => {
     throw new Error("The server does not answer.");
   });
-  if (!reply.ok) throw new Error((await reply.json()).detail);
-  return reply;
+  if (reply.ok) return reply;
+  const { detail } = await reply.json().catch(() => ({}));
+  throw new Error(detail ?? `The server answered ${reply.status}.`);
 }
 
 /** A multipart form with `params` as JSON, and files by field name. */

@@ -33,8 +33,12 @@ const actions = {
     actions.drop();
   },
   async prompt(change) {
+    const before = prompt;
     const asked = (prompt = { ...prompt, ...change });
-    const answer = await bitmapAt(`mask?${query}`, post(asked));
+    const answer = await bitmapAt(`mask?${query}`, post(asked)).catch((error) => {
+      if (asked === prompt) prompt = before;
+      throw error;
+    });
     if (asked !== prompt) return;
     const context = new OffscreenCanvas(answer.width, answer.height).getContext("2d", { willReadFrequently: true });
     context.drawImage(answer, 0, 0);
@@ -54,8 +58,9 @@ const actions = {
     const values = extent === "some" ? painting.values.map((old) => old || IGNORED) : painting.values;
     const label_info = scan.classes.map(({ name, idx }) => ({ name, idx }));
     const body = form({ label_info }, { label: new File([values], "label.bin") });
+    const { edits } = painting;
     const { version } = await (await ask(`../datastore/label?${query}`, { method: "PUT", body })).json();
-    painting.unsaved = false;
+    painting.savedEdits = edits;
     say(`Saved as the final label, version ${version}.`);
   },
   async next() {
@@ -133,12 +138,13 @@ async function hold() {
 async function startLabelling() {
   if (scan.labelled) await act("start", "final");
   stage.onpointerdown = (event) => {
+    if (event.button) return;
     stage.setPointerCapture(event.pointerId);
     drag = { from: placeOf(event), to: placeOf(event) };
     if (tool !== "prompt") painting.remember();
     follow(event);
   };
-  Object.assign(stage, { onpointermove: follow, onpointerup: finish });
+  Object.assign(stage, { onpointermove: follow, onpointerup: finish, onpointercancel: () => (drag = null) });
   for (const button of document.querySelectorAll(".class")) {
     button.firstChild.style.background = `rgb(${colours[button.dataset.with]})`;
   }

@@ -59,13 +59,12 @@ const actions = {
   confirm() {
     if (exam.ruler) return actions.setScale();
     const before = subjectOfViews();
-    if (saved?.shots.length === VIEWS.length && !saved.shots.includes(exam.reading?.shot)) {
+    if (replacesSaved(exam.reading)) {
       newKidney();
       say("The last kidney is saved, so this view starts a new one.");
     }
     const [dropped] = exam.confirm();
-    const { subject } = exam.frozen.shot.header;
-    if (subject && subject !== before) $("subject").value = subject;
+    followPatient(before, subjectOfViews());
     if (dropped) say(`The ${dropped} view was dropped: it was this same frame, or another patient's.`);
     if (room.source?.running) exam.thaw();
   },
@@ -119,6 +118,19 @@ function newKidney() {
 }
 
 const subjectOfViews = () => Object.values(exam.views).find(({ shot }) => shot.header.subject)?.shot.header.subject;
+
+/** Whether all views are saved, and this is another frame for one of them. */
+function replacesSaved(reading) {
+  const isSaved = ({ shot }) => saved?.shots.includes(shot);
+  return exam.views[reading?.view] && !isSaved(reading) && Object.values(exam.views).every(isSaved);
+}
+
+/** One patient's ID and side must not carry over to frames that may be another's. */
+function followPatient(before, after) {
+  if (after === before) return;
+  if (after || $("subject").value === before) $("subject").value = after ?? "";
+  if (before) $("side").value = "";
+}
 
 /** It is a new version of the last record if it keeps one of that record's frames. */
 async function saveRecord() {

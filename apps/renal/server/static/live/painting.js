@@ -6,23 +6,30 @@ const UNDO_STEPS = 20;
 const OPACITY = 100;
 
 export class Painting {
+  /** How many changes have been made, and how many of them the server has. */
+  edits = 0;
+  savedEdits = 0;
   #earlier = [];
 
   constructor({ width, height }, colours) {
-    Object.assign(this, { width, height, colours, values: new Uint8Array(width * height), unsaved: false });
+    Object.assign(this, { width, height, colours, values: new Uint8Array(width * height) });
     this.overlay = new OffscreenCanvas(width, height);
+  }
+
+  get unsaved() {
+    return this.edits !== this.savedEdits;
   }
 
   /** Call before each change that one undo should take back. */
   remember() {
     this.#earlier = [...this.#earlier.slice(1 - UNDO_STEPS), this.values.slice()];
-    this.unsaved = true;
+    this.edits++;
   }
 
   undo() {
     if (!this.#earlier.length) return;
     this.replace(this.#earlier.pop());
-    this.unsaved = true;
+    this.edits++;
   }
 
   replace(values) {
@@ -39,7 +46,8 @@ export class Painting {
   addApart(mask, value) {
     const { values, width } = this;
     const around = [-width - 1, -width, -width + 1, -1, 1, width - 1, width, width + 1];
-    const meets = (at) => values[at] !== value && around.some((step) => values[at + step] === value);
+    const holds = (at, step) => values[at + step] === value && Math.abs(((at + step) % width) - (at % width)) <= 1;
+    const meets = (at) => values[at] !== value && around.some((step) => holds(at, step));
     this.replace(values.map((old, at) => (mask[at] ? (meets(at) ? 0 : value) : old)));
   }
 

@@ -1,8 +1,11 @@
 // A scale that the user sets from the depth scale. It holds while that part of the frame looks
-// the same, because nothing else in a video tells that the depth was changed.
+// the same, because nothing else in a video tells that the depth was changed. Where no marks show,
+// it holds for that one frame.
 
 const MARGIN_PX = 24;
-const BRIGHT = 100;
+/** A mark differs from its ground by half the range around the ruler, within these limits. */
+const [LEAST_CONTRAST, MOST_CONTRAST] = [20, 100];
+const MARK_PX = 3;
 const CHANGED_SHARE = 0.1;
 
 /** In millimetres, or without a scale in pixels. A scale is [between rows, between columns]. */
@@ -13,7 +16,9 @@ export function distance([[x0, y0], [x1, y1]], scale) {
 
 export class UserScale {
   #reader;
-  #marks;
+  #greys;
+  #contrast;
+  #marked;
   #verdicts = new WeakMap();
 
   constructor(shot, ends, millimetres) {
@@ -24,7 +29,12 @@ export class UserScale {
     this.corner = [xs, ys].map((values) => Math.min(...values) - MARGIN_PX);
     const [width, height] = [xs, ys].map(([a, b]) => Math.abs(a - b) + 2 * MARGIN_PX);
     this.#reader = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
-    this.#marks = this.#around(shot);
+    const greys = (this.#greys = this.#around(shot));
+    const sorted = greys.toSorted();
+    this.#contrast = Math.min(Math.max((sorted.at(-1) - sorted[0]) / 2, LEAST_CONTRAST), MOST_CONTRAST);
+    // Only edges count, so that a grey bar or a bright screen does not outweigh the marks.
+    this.#marked = this.#differing(greys.subarray(MARK_PX * width)) + this.#differing(greys.subarray(MARK_PX));
+    this.#verdicts.set(shot, true);
   }
 
   holdsFor(shot) {
@@ -35,19 +45,16 @@ export class UserScale {
   }
 
   #looksTheSame(shot) {
-    const now = this.#around(shot);
-    let bright = 0;
-    let changed = 0;
-    for (let green = 1; green < now.length; green += 4) {
-      bright += this.#marks[green] > BRIGHT;
-      changed += Math.abs(now[green] - this.#marks[green]) > BRIGHT;
-    }
-    return changed <= CHANGED_SHARE * bright;
+    return this.#differing(this.#around(shot)) < CHANGED_SHARE * this.#marked;
+  }
+
+  #differing(greys) {
+    return greys.reduce((count, grey, at) => count + (Math.abs(grey - this.#greys[at]) > this.#contrast), 0);
   }
 
   #around({ picture }) {
     const { width, height } = this.#reader.canvas;
     this.#reader.drawImage(picture, -this.corner[0], -this.corner[1]);
-    return this.#reader.getImageData(0, 0, width, height).data;
+    return this.#reader.getImageData(0, 0, width, height).data.filter((_, at) => at % 4 === 1);
   }
 }
