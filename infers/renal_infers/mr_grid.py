@@ -7,7 +7,7 @@ import numpy as np
 from renal_core.errors import ModalityError
 from renal_core.models import Stage
 from renal_core.resample import Lattice, resample
-from renal_core.volume import Array, Box, Volume, bounding_box, grow_box
+from renal_core.volume import Array, Box, Volume
 
 #: Slices this much further apart than their pixels were acquired as slices.
 _THICK = 1.3
@@ -59,16 +59,14 @@ class Exposure:
     def __init__(self, view: Volume) -> None:
         self._view = view
         glance = view.sparse(64)
-        sparse, steps = glance.array, np.rint(glance.spacing_mm / view.spacing_mm).astype(int)
-        values = sparse[np.isfinite(sparse)]
+        values = glance.array[np.isfinite(glance.array)]
         if not values.size or values.min() == values.max():
             raise ModalityError("the scan is blank")
         self._low = float(np.percentile(values, 1))
         self._span = float(np.percentile(values[values > values.mean()], _TISSUE_PERCENTILE))
         self._span = max(self._span - self._low, 1e-30)
-        found = bounding_box(sparse > self._low + _AIR_SHARE * self._span) or ()
-        exact = tuple(slice(p.start * by, p.stop * by) for p, by in zip(found, steps, strict=True))
-        self.body: Box = grow_box(exact, steps, view.shape)
+        tissue = glance.with_array(glance.array > self._low + _AIR_SHARE * self._span)
+        self.body: Box = view.box_around(tissue) or ()
 
     def sample(self, lattice: Lattice) -> Array:
         """The square root keeps the liver visible beside bright cysts."""

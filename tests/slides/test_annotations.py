@@ -101,7 +101,7 @@ def feature(coordinates, name="glomerulus"):
         ("<Annotations/>", "not ASAP_Annotations"),
         ('<ASAP_Annotations><Coordinate X="1"/></ASAP_Annotations>', "'Y' is missing"),
         ("<ASAP_Annotations/>", "no area has a class"),
-        ("", "GeoJSON"),
+        ("", "empty"),
         ('{"glomeruli": 3}', "expected features"),
         ("[" * 5000, "GeoJSON"),
         (feature([[[0, 0], [9, 0], [9, float("nan")], [0, 0]]]), "coordinates must be numbers"),

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -15,24 +15,17 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from renal_core.files import replacing
-from renal_core.models import Stage
+from renal_core.models import network_input
 from renal_core.torch_network import Network
 from renal_trainers.clicks import simulated_hints
 from renal_trainers.loss import region_loss
 from renal_trainers.optimizer import Optimizer
-from renal_trainers.sampling import Patches, offsets_mm
+from renal_trainers.sampler import Sampler
+from renal_trainers.sampling import offsets_mm
 
 #: The shares of a run in which the learning rate rises, and falls to nothing.
 _WARM_UP, _COOL_DOWN = 0.01, 0.8
 _REPORT_SECONDS = 10.0
-
-
-class PatchSource(Protocol):
-    stage: Stage
-    window: tuple[float, float]
-    device: torch.device
-
-    def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches: ...
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,7 @@ class Progress:
 
 def train(
     network: Network,
-    source: PatchSource,
+    source: Sampler[Any],
     schedule: Schedule,
     *,
     checkpoint: Path | None,
@@ -111,13 +104,12 @@ def train(
 
 
 @torch.no_grad()
-def _batch(network: Network, source: PatchSource, schedule: Schedule) -> tuple[Tensor, ...]:
+def _batch(network: Network, source: Sampler[Any], schedule: Schedule) -> tuple[Tensor, ...]:
     design, (depth, height, width) = network.design, schedule.patch
     patches = source(schedule.batch, (depth + design.planes - 1, height, width))
     own = slice(design.context, design.context + depth)
     target, known = patches.target[:, own], patches.known[:, own]
-    low, high = source.window
-    inputs = ((patches.image - low) * (2 / (high - low)) - 1).unfold(1, design.planes, 1)
+    inputs = network_input(patches.image, source.window).unfold(1, design.planes, 1)
     if design.hints:
         inputs = torch.cat([inputs, torch.zeros_like(target)], dim=-1)
         clicked = slice(0, max(round(schedule.batch / 5), 1))

@@ -12,7 +12,8 @@ import torch
 
 from renal_core.models import Model, Stage
 from renal_trainers.cases import Case
-from renal_trainers.loop import PatchSource, Schedule
+from renal_trainers.loop import Schedule
+from renal_trainers.sampler import Sampler
 
 #: By the stage's name and the kind of device.
 Schedules = Mapping[tuple[str, str], Schedule]
@@ -20,12 +21,12 @@ Schedules = Mapping[tuple[str, str], Schedule]
 
 @dataclass(frozen=True)
 class Recipe:
-    public: Callable[[Path, bool, Model, Stage, torch.device, np.random.Generator], PatchSource]
+    public: Callable[[Path, bool, Model, Stage, torch.device, np.random.Generator], Sampler[Any]]
     """Patches of the public data in a folder, with or without holding validation cases out."""
     shipping: Schedules
-    site: Callable[[Sequence[Case], Model, Stage, torch.device, np.random.Generator], PatchSource]
+    site: Callable[[Sequence[Case], Model, Stage, torch.device, np.random.Generator], Sampler[Case]]
     tuning: Schedules
-    notes: Callable[[PatchSource, Mapping[str, Any]], dict[str, Any]] = lambda source, before: {}
+    notes: Callable[[Sampler[Any], Mapping[str, Any]], dict[str, Any]] = lambda source, before: {}
     """What the weights file must record of a training, given the notes of its starting weights."""
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -35,7 +34,7 @@ class Sampler(ABC, Generic[T]):
     @abstractmethod
     def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches: ...
 
-    @cached_property
+    @property
     def window(self) -> tuple[float, float]:
         return self.model.window
 

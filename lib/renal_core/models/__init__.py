@@ -2,7 +2,7 @@
 
 from renal_core.errors import NotFoundError
 from renal_core.models.ct import CT_KIDNEY_TUMOR
-from renal_core.models.declaration import HINT_DECAY_MM, Model, Stage
+from renal_core.models.declaration import HINT_DECAY_MM, Model, Stage, network_input
 from renal_core.models.mr import MR_KIDNEY_LIVER
 from renal_core.models.pas import PAS_BIOPSY
 from renal_core.models.us import US_KIDNEY
@@ -18,6 +18,7 @@ __all__ = [
     "Model",
     "Stage",
     "model_named",
+    "network_input",
 ]
 
 MODELS = {model.name: model for model in (CT_KIDNEY_TUMOR, MR_KIDNEY_LIVER, US_KIDNEY, PAS_BIOPSY)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from renal_core.network import Architecture
 
@@ -40,3 +41,9 @@ class Model:
     @property
     def stages(self) -> tuple[Stage, ...]:
         return (self.finder, self.segmenter) if self.finder else (self.segmenter,)
+
+
+def network_input(intensities: Any, window: tuple[float, float]) -> Any:
+    """An array or a tensor, with a model's window mapped to the range -1 to 1."""
+    low, high = window
+    return (intensities - low) * (2 / (high - low)) - 1

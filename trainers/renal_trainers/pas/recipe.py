@@ -12,12 +12,13 @@ import torch
 from renal_core.biopsy_phantom import biopsy_phantom
 from renal_core.labels import Pas
 from renal_core.models import Model, Stage
-from renal_trainers.loop import PatchSource, Schedule
+from renal_trainers.loop import Schedule
 from renal_trainers.pas import public
 from renal_trainers.pas.cases import prepare_case
 from renal_trainers.pas.patches import PasPatches, assessed
 from renal_trainers.pas.site import SitePatches
 from renal_trainers.recipes import Recipe
+from renal_trainers.sampler import Sampler
 
 #: Generated tiles give the outputs that no public tile labels a start, for a site to build on.
 _GENERATED_TILES, _GENERATED_SHARE = 8, 0.025
@@ -46,7 +47,7 @@ def _public_patches(
     return source
 
 
-def _notes(source: PatchSource, before: Mapping[str, Any]) -> dict[str, Any]:
+def _notes(source: Sampler[Any], before: Mapping[str, Any]) -> dict[str, Any]:
     assert isinstance(source, PasPatches)
     return {"assessed": assessed(source.taught | {Pas[n] for n in before.get("assessed", ())})}
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 
 from renal_core.labels import Pas
+from renal_core.models import network_input
 from renal_core.models.pas import FAMILIES
 from renal_core.torch_network import Network
 from renal_core.weights import load_weights, shipped_path
@@ -38,9 +39,7 @@ class SitePatches(PasPatches):
     def __call__(self, count: int, shape: tuple[int, int, int]) -> Patches:
         patches = super().__call__(count, shape)
         target, known = patches.target, patches.known
-        low, high = self.window
-        inputs = (patches.image[:, None] - low) * (2 / (high - low)) - 1
-        believed = self._teacher(inputs).sigmoid()
+        believed = self._teacher(network_input(patches.image[:, None], self.window)).sigmoid()
         for output in (_ANY, _SCLEROTIC):
             untold = known[..., output] == 0
             counts = 1.0 if output == _ANY else target[..., _ANY]
