@@ -174,3 +174,5 @@ def test_a_patients_scans_stay_on_one_side_of_the_split():
     assert {patient_of(replace(scan, id=key)) for key in ids} == {"case_12"}
     assert len({patient_of(replace(scan, id=key)) for key in ("kidney_s1", "kidney_s2")}) == 2
     assert patient_of(replace(scan, id="1.2.3", info={"PatientID": "007"})) == "007"
+    anonymous = {"PatientID": "Anonymous", "StudyInstanceUID": "1.2"}
+    assert patient_of(replace(scan, id="1.2.3", info=anonymous)) == "1.2"

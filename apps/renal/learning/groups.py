@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from renal.patients.person import patient_id
 from renal.store.records import Scan
 from renal_core.labels import FLAT
 
@@ -24,8 +25,13 @@ _NUMBERS = re.compile(r"([-_ ]\d+){1,2}$")
 
 
 def patient_of(scan: Scan) -> str:
-    """DICOM's PatientID, the ``group``, or else the id without an ending such as ``_visit2``."""
-    if stated := scan.info.get("PatientID") or scan.info.get("group"):
+    """DICOM's PatientID, the ``group``, or else the id without an ending such as ``_visit2``.
+
+    Where an anonymiser gave everyone the same PatientID, the study stands for the patient.
+    """
+    info = scan.info
+    anonymous = info.get("PatientID") and info.get("StudyInstanceUID")
+    if stated := patient_id(info) or info.get("group") or anonymous:
         return str(stated)
     if scan.modality in FLAT and _PART.search(scan.id):
         return _PART.sub("", scan.id)
