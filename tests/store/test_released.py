@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+from scipy.special import expit
 
 from renal.server.app import create_app
 from renal.server.site import Site
@@ -118,7 +119,7 @@ def test_the_retrained_model_is_live_and_computes_the_same(site, weights):
     loaded = load_weights(model_named(MODEL), retraining.registry.path())
     for stage in loaded.model.stages:
         network = load_network(stage.architecture, loaded.stages[stage.name], "cpu")
-        logits = network(wave((3, stage.architecture.inputs, 8, 8)))[1, :, 3, 2:6]
+        found = network(wave((3, stage.architecture.inputs, 8, 8)))[1, :, 3, 2:6]
         # Some processors compute in bfloat16.
-        assert logits.ravel() == pytest.approx(weights["logits"][stage.name], abs=0.15)
+        assert found.ravel() == pytest.approx(expit(weights["logits"][stage.name]), abs=0.025)
     assert retraining.registry.roll_back() == "shipped"
