@@ -72,7 +72,8 @@ class Server:
     def start(self) -> None:
         with self.log.open("ab") as log:
             self.process = self._renal("serve", "--port", str(self._port), stdout=log, stderr=log)
-        if not within(240, self._answers, 0.3):
+        within(240, lambda: self.process.poll() is not None or self._answers(), 0.3)
+        if not self._answers():
             self.kill()
             raise RuntimeError(f"the server did not start: {self.log.read_text()[-2000:]}")
 
