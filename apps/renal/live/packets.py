@@ -1,6 +1,6 @@
 """A frame on the wire, in either direction: a length, that much JSON, and a picture.
 
-docs/ultrasound-protocol.md describes it.
+docs/api.md describes it.
 """
 
 from __future__ import annotations

@@ -6,10 +6,11 @@ from urllib.parse import urlencode
 
 import numpy as np
 
+from renal.reports.pages import DRAFT_WARNING
 from renal.slides import places
 from renal.slides.cases import open_slide
 from renal.slides.pictures import region_picture, tile_pictures
-from renal.slides.report import DRAFT_WARNING, Offer, biopsy_report
+from renal.slides.report import Offer, biopsy_report
 from renal.slides.result import REGION_UM
 from renal.slides.stored import draft_of
 from renal.store.datastore import Datastore

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
 
-from renal.reports.pages import data_url
+from renal.reports.pages import jpeg_url
 from renal.slides.tables import structure_name
 from renal_core.formats.slide import Slide
 from renal_core.formats.slide_mask import SpooledLabel, grid_indices
@@ -57,9 +56,9 @@ def slide_pictures(
             slide, (x - width // 2, y - height // 2, width, height), _CLOSE_UP_PX, label
         )
         near[dilate(shell(drawn == Pas[each["kind"]]))] = PALETTE[each["kind"]]
-        close_ups.append((structure_name(number, each), _url(near)))
+        close_ups.append((structure_name(number, each), jpeg_url(near)))
     size = colours.shape[1], colours.shape[0]
-    return Pictures(_url(_tinted(colours, values)), region, size, close_ups)
+    return Pictures(jpeg_url(_tinted(colours, values)), region, size, close_ups)
 
 
 def tile_pictures(tile: Volume, label: Volume) -> Pictures:
@@ -69,11 +68,11 @@ def tile_pictures(tile: Volume, label: Volume) -> Pictures:
     colours = Image.fromarray(frame_of(tile)).convert("RGB").resize((across, down))
     values = Image.fromarray(frame_of(label)).resize((across, down), Image.Resampling.NEAREST)
     tinted = _tinted(np.asarray(colours), np.asarray(values))
-    return Pictures(_url(tinted), (0, 0, width, height), (across, down))
+    return Pictures(jpeg_url(tinted), (0, 0, width, height), (across, down))
 
 
 def region_picture(slide: Slide, region: Region) -> str:
-    return _url(_view(slide, region, _REGION_PX)[0])
+    return jpeg_url(_view(slide, region, _REGION_PX)[0])
 
 
 def _view(
@@ -100,8 +99,3 @@ def _tinted(colours: Array, label: Array) -> Array:
     over.putpalette(tints.tobytes(), "RGBA")
     ground = Image.fromarray(colours).convert("RGBA")
     return np.asarray(Image.alpha_composite(ground, over.convert("RGBA")).convert("RGB"))
-
-
-def _url(colours: Array) -> str:
-    Image.fromarray(colours).save(content := io.BytesIO(), "JPEG", quality=85, subsampling=0)
-    return data_url(content.getvalue(), "jpeg")

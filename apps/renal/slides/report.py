@@ -16,8 +16,6 @@ from renal_core.measurements.biopsy import ARTERY_WIDTH_UM
 from renal_core.pictures import Region
 from renal_scoring.regions import Proposal
 
-DRAFT_WARNING = "This is a model's draft, which nobody has checked."
-
 _MOST_LISTED = 200
 
 

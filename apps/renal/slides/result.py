@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from renal.reports.pages import DRAFT_WARNING
 from renal.slides.masks import read_tissue
 from renal.slides.pictures import slide_pictures
-from renal.slides.report import DRAFT_WARNING, biopsy_report
+from renal.slides.report import biopsy_report
 from renal_core.errors import ModalityError
 from renal_core.files import replacing
 from renal_core.formats.annotations_asap import asap_text

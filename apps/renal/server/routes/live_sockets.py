@@ -1,4 +1,4 @@
-"""The WebSockets that frames are pushed to and watched on. See docs/ultrasound-protocol.md."""
+"""The WebSockets that frames are pushed to and watched on. See docs/api.md."""
 
 import asyncio
 import json
