@@ -47,8 +47,7 @@ def guess_modality(scan: Volume) -> str:
     if _is_rescaled_ct(sample):
         raise ModalityError(
             f"its values run from {sample.min():.4g} to {sample.max():.4g} and look like CT that "
-            "was windowed, and is not in Hounsfield units; convert it again from DICOM, "
-            "or if it is MR, name its model"
+            "was windowed or rescaled; give it in Hounsfield units, or if it is MR, name its model"
         )
     return "MR"
 

@@ -88,7 +88,7 @@ def test_bad_files_are_refused_by_cause(tmp_path):
     for content in (b"", b"no slide", whole[: len(whole) // 2], whole[:-3000] + bytes(3000)):
         path.write_bytes(content)
         with pytest.raises(UnreadableError, match=r"is (cut short|damaged|empty)"):
-            Slide(path).read(0, 0, 100, 100)
+            Slide(path).read(0, 0, 2000, 2000, 0.5)
     with pytest.raises(UnreadableError, match="no file"):
         Slide(tmp_path / "b.svs")
     with pytest.raises(TooLargeError, match="160 mm"):
