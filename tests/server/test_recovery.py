@@ -2,6 +2,8 @@
 
 import errno
 import shutil
+import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -139,3 +141,25 @@ def test_a_server_that_is_terminated_removes_its_sessions(tmp_path):
         server.process.terminate()
         server.process.wait(60)
     assert not list(tmp_path.rglob("image.nii"))
+
+
+def test_threads_reuse_the_memory_that_others_have_freed():
+    """Eight threads each need 20 MB, one after the other."""
+    program = """if True:
+        import threading, psutil
+        from renal.server.memory import share_heaps
+        share_heaps()
+        turn, done = threading.Lock(), threading.Barrier(9)
+        def serve():
+            with turn:
+                for _ in range(2):
+                    bytearray(20_000_000)
+            done.wait()
+            done.wait()
+        before = psutil.Process().memory_info().rss
+        for _ in range(8):
+            threading.Thread(target=serve).start()
+        done.wait()
+        print(psutil.Process().memory_info().rss - before)
+        done.wait()"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 70e6

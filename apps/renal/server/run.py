@@ -13,6 +13,7 @@ import uvicorn
 
 from renal.server.accounts import Accounts
 from renal.server.app import create_app
+from renal.server.memory import share_heaps
 from renal.server.origins import is_loopback
 from renal.server.site import Site
 from renal.settings import Settings
@@ -32,6 +33,7 @@ def run(
 ) -> None:
     """Serve until interrupted. ``on_ready`` gets the address once requests can be made."""
     _check_tls(certificate, key)
+    share_heaps()
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
