@@ -88,7 +88,8 @@ def test_the_scan_cache_leaves_room_for_labels(opened, tmp_path, monkeypatch):
     store = opened(tmp_path)
     paths = [store.scan_path(store.scan(name)) for name in "ab"]
     assert all(path.exists() for path in paths)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=1e12, free=1e9))
+    full = SimpleNamespace(total=30 * paths[0].stat().st_size, free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
     paths.append(store.scan_path(store.scan("c")))
     assert [path.exists() for path in paths] == [False, False, True]
 

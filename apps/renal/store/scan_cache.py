@@ -95,7 +95,9 @@ class ScanCache:
                     files.append((entry.stat().st_mtime, size, entry.path))
         total = sum(size for _, size, _ in files)
         disk = shutil.disk_usage(self._folder)
-        room = total + disk.free - min(_SPARE_BYTES, _SPARE_SHARE * disk.total)
+        spare = min(_SPARE_BYTES, _SPARE_SHARE * disk.total)
+        # It always keeps a little, for the cases in hand.
+        room = max(total + disk.free - spare, spare / 4)
         for used, size, name in sorted(files):
             if total <= min(self._limit_bytes, room) or time.time() - used < IN_USE_SECONDS:
                 break
