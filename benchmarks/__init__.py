@@ -1,1 +1,1 @@
-"""Timings and accuracy figures. Each module runs as ``python -m benchmarks.NAME``."""
+"""``python -m benchmarks`` times Renal. Each accuracy study is ``python -m benchmarks.NAME``."""
