@@ -10,6 +10,7 @@ The disks are two small tmpfs in a private mount namespace, so it needs Linux an
 
 import argparse
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -27,6 +28,7 @@ def main() -> int:
     if not options.unshared:
         again = [sys.executable, "-m", "benchmarks.soak", *sys.argv[1:], "--unshared"]
         os.execvp("unshare", ["unshare", "--map-root-user", "--mount", *again])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="renal-soak-") as folder:
         findings = soak(Path(folder), options.minutes)
     for finding in findings:
