@@ -4,7 +4,6 @@ import json
 import re
 
 import numpy as np
-import pydicom
 import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
@@ -64,9 +63,9 @@ def test_strokes_clicks_and_doubts_keep_their_place_on_a_mirrored_grid(tmp_path)
         assert (browser.outside, browser.errors) == ([], [])
 
 
-def test_fractional_mr_keeps_its_values_until_the_file_changes(tmp_path):
+def test_fractional_mr_fills_its_window_until_the_file_changes(tmp_path):
     values = np.random.default_rng(0).random((6, 5, 4), np.float32)
-    write_volume(Volume(values, np.eye(4), "MR"), tmp_path / "mr.nii.gz")
+    write_volume(Volume(values, np.diag([1.0, 5, 1, 1]), "MR"), tmp_path / "mr.nii.gz")
     site = Site(Settings(studies=str(tmp_path), scoring=False))
     http = TestClient(create_app(site), "http://127.0.0.1", client=("127.0.0.1", 1))
     site.store.sync()
@@ -74,9 +73,9 @@ def test_fractional_mr_keeps_its_values_until_the_file_changes(tmp_path):
     scan = json.loads(re.search("data-scan='(.*?)'", page)[1])
     series = f"{scan['root']}/studies/{scan['study']}/series/{scan['series']}"
     frame = f"{series}/instances/{scan['instances'][2]}/frames/1"
-    slope = pydicom.Dataset.from_json(http.get(f"{series}/metadata").json()[2]).RescaleSlope
     pixels = np.frombuffer(http.get(frame).content.split(b"\r\n\r\n", 1)[1], "<i2", 30)
-    assert pixels.reshape(5, 6).T * float(slope) == pytest.approx(values[:, :, 2], abs=1e-3)
+    assert pytest.approx(values[:, :, 2] * 4000 / values.max(), abs=1) == pixels.reshape(5, 6).T
+    assert (scan["plane"], scan["window"]["windowWidth"] > 1000) == ("coronal", True)
 
     write_volume(Volume(values[::2], np.eye(4), "MR"), tmp_path / "mr.nii.gz")
     site.store.sync()

@@ -107,7 +107,5 @@ def _say_what_to_open(address: str, *, archive: bool) -> None:
     say = terminal.out.print
     say(f"\nOpen {address} in a browser, or enter it in Slicer's MONAI Label module.")
     if archive:
-        say("CT and MR are in a private Orthanc, so they can be corrected in the browser.")
-    else:
-        say("To correct labels in the browser, install orthanc and orthanc-dicomweb.")
+        say("CT and MR are in a private Orthanc.")
     say("Ctrl-C stops the demo and removes its files.")

@@ -46,14 +46,13 @@ def import_labels(
         raise NotFoundError(f"found no labels in {folder}")
     store = synced_datastore(Settings.given(studies=studies, workspace=workspace))
     counts = Counter[str]()
-    scans = {scan.id.removesuffix(_FIRST_CHANNEL): scan for scan in store.scans()}
-    scans |= {scan.id: scan for scan in store.scans()}
+    scans = {scan.id: scan for scan in store.scans()}
     with terminal.progress_bar() as bar:
         for name, paths in bar.track(files.items(), description="Importing"):
             try:
-                if name not in scans:
+                if not (scan := scans.get(name) or scans.get(name + _FIRST_CHANNEL)):
                     raise NotFoundError("the study has no scan of this name")
-                is_new = _save(store, scans[name], only_file(paths), labels, author, overwrite)
+                is_new = _save(store, scan, only_file(paths), labels, author, overwrite)
                 counts["imported" if is_new else "already there"] += 1
             except FAILURES as error:
                 terminal.print_error(f"{paths[0]}: {str(error) or 'out of memory'}")

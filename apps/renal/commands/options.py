@@ -18,7 +18,10 @@ AnyModel = Annotated[
 ]
 UsualModel = Annotated[
     str | None,
-    typer.Option("--model", help="The model for files that state no modality, if it takes them."),
+    typer.Option(
+        "--model",
+        help="The model for files that state no modality. A registered one also drafts its own.",
+    ),
 ]
 UmPerPx = Annotated[
     float | None,

@@ -100,13 +100,13 @@ def _describe(site: Site, scan: Scan) -> dict[str, Any]:
     if model is None:
         raise ModalityError(f"it is {modality}, and the viewer labels only CT and MR")
     series = _in_archive(site, scan) if is_archive else ohif_folder.describe(site, scan)
-    normal = np.cross(series["orientation"][:3], series["orientation"][3:])
+    normal, step = series.pop("normal"), series.pop("step")
     return series | {
         "image": scan.id,
         "place": "archive" if is_archive else "folder",
         "model": site.drafting(modality).name,
         "clicks": model.segmenter.architecture.hints,
-        "window": _window(site.store.read_scan(scan) if model.modality == "MR" else None),
+        "window": _window(site.store.read_scan(scan) if model.modality == "MR" else None, step),
         "plane": _PLANES[np.abs(normal).argmax()] if model.modality == "MR" else "axial",
         "segments": [
             {"name": name, "value": value, "title": TITLES[name], "colour": PALETTE[name]}
@@ -122,16 +122,17 @@ def _in_archive(site: Site, scan: Scan) -> dict[str, Any]:
         "study": scan.info["StudyInstanceUID"],
         "series": scan.info["SeriesInstanceUID"],
         "instances": sorted({part.sop_instance for part in origin.slices}),
-        "orientation": [float(cosine) for cosine in origin.orientation],
+        "normal": np.cross(origin.orientation[:3], origin.orientation[3:]),
+        "step": 1.0,
         "reversed": False,
     }
 
 
-def _window(mr: Volume | None) -> dict[str, float]:
+def _window(mr: Volume | None, step: float) -> dict[str, float]:
     from renal.reports.pictures import window_of
 
     low, high = window_of(mr) if mr else _SOFT_TISSUE_HU
-    return {"windowWidth": high - low, "windowCenter": (low + high) / 2}
+    return {"windowWidth": (high - low) / step, "windowCenter": (low + high) / 2 / step}
 
 
 def _notice(error: RenalError) -> Response:
