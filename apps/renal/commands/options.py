@@ -20,7 +20,7 @@ UsualModel = Annotated[
     str | None,
     typer.Option(
         "--model",
-        help="The model for files that state no modality. A registered one also drafts its own.",
+        help="The model for files that state no modality, or a registered one to draft with.",
     ),
 ]
 UmPerPx = Annotated[
