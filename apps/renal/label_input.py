@@ -25,6 +25,7 @@ from renal_infers.modality import guess_modality
 #: The volume suffixes of files that name their own values: a SEG and Slicer's segmentation.
 _NAMED = ("", ".seg.nrrd")
 _MAX_JSON_BYTES = 64 << 20
+_SAME_RUN_SECONDS = 10
 _SAY = f"pass --model {CT_KIDNEY_TUMOR.name} or --model {MR_KIDNEY_LIVER.name}"
 
 
@@ -61,7 +62,9 @@ def read_case(
     """
     with naming(image if isinstance(image, Path) else "the scan"):
         scan, person = _scan_and_person(image)
-    noted, possible = _noted(path), _modalities_of(coding)
+    noted, possible = noted_beside(path), _modalities_of(coding)
+    if noted and not coding and _written_together(path):
+        coding = "renal"  # However odd a model's label looks, its values are ours.
     maker = any_model(model) if model else {**MODELS, **registered()}.get(noted.get("model", ""))
     said = maker.modality if maker and (model or maker.modality in possible) else None
     clues = scan and _looks_like(scan), otherwise, _by_scale(scale)
@@ -99,7 +102,7 @@ def _json_path(label: Path) -> Path:
     return label.with_name(f"{name_of(label).removesuffix('.seg.dcm')}.json")
 
 
-def _noted(label: Path) -> Figures:
+def noted_beside(label: Path) -> Figures:
     """Another program's JSON of the same name is passed over."""
     path, text = _json_path(label), b""
     with suppress(OSError), path.open("rb") as file:
@@ -117,6 +120,13 @@ def _noted(label: Path) -> Figures:
             "restore the file, or remove it"
         ) from error
     return noted
+
+
+def _written_together(label: Path) -> bool:
+    """Whether a label is still the one that its JSON followed."""
+    if not label.is_file():
+        return False
+    return 0 <= _json_path(label).stat().st_mtime - label.stat().st_mtime < _SAME_RUN_SECONDS
 
 
 def _looks_like(scan: Volume) -> str | None:

@@ -28,8 +28,8 @@ _BLACK_PILE, _WHITE_PILE, _NEXT_TO_END = 0.2, 1.5, 0.05
 
 _MOST_LABEL_VALUES = 16
 
-#: Stained tissue and glass are bright, and an ultrasound screen is mostly dark.
-_SLIDE_BRIGHTER_THAN = 110
+#: Glass is bright and dense stain is purple. An ultrasound screen is mostly dark and grey.
+_SLIDE_BRIGHTER_THAN, _PURPLE_ABOVE_GREEN = 110, 10
 
 
 def guess_modality(scan: Volume) -> str:
@@ -37,7 +37,7 @@ def guess_modality(scan: Volume) -> str:
     if scan.modality:
         return scan.modality
     sample = _sample(scan)
-    if scan.array.dtype == RGB and np.median(sample) > _SLIDE_BRIGHTER_THAN:
+    if scan.array.dtype == RGB and _is_stained(scan):
         return "SM"
     if _has_fat_or_air(sample):
         return "CT"
@@ -94,6 +94,12 @@ def _sample(scan: Volume) -> Array:
     if not np.isfinite(values).any():
         raise ModalityError("the scan is blank")
     return np.asarray(values[np.isfinite(values)], np.float64)
+
+
+def _is_stained(scan: Volume) -> bool:
+    red, green, blue = (scan.sparse(48).array[band].astype(int) for band in "RGB")
+    purple = np.median(np.minimum(red, blue) - green) > _PURPLE_ABOVE_GREEN
+    return bool(purple or np.median(green) > _SLIDE_BRIGHTER_THAN)
 
 
 def _has_fat_or_air(sample: Array) -> bool:

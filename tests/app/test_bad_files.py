@@ -19,7 +19,7 @@ from renal_core.weights import load_weights
 from tests.support.bad_files import SUSPECT, Samples
 from tests.support.capped import CPU_SECONDS, FEW_THREADS, CappedRenal, cap_memory
 from tests.support.modalities import write_case
-from tests.support.server import serving
+from tests.support.server import serving, wait_for
 from tests.support.slides import write_slide
 
 
@@ -194,7 +194,9 @@ def test_the_server_refuses_each_upload_and_keeps_nothing(samples, server, tmp_p
     try_all(samples, uploadable, tmp_path / "in", refusal)
     after = server.http.get("/datastore/").json()
     assert (after["total"], after["completed"]) == (before["total"], 0)
-    assert not [*studies.rglob(".partial*"), *(studies / ".renal" / "tmp").glob("*")]
+    temporary = studies / ".renal" / "tmp"
+    wait_for(lambda: list(temporary.rglob("*")) == [temporary / "sessions"])
+    assert not list(studies.rglob(".partial*"))
     assert not re.search("Traceback|Warning|TIFF|nrrd\\]", server.log.read_text())
 
 

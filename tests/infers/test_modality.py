@@ -1,4 +1,4 @@
-"""Telling MR from CT that has lost its Hounsfield units."""
+"""Telling the modality of a file that states none."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import pytest
 from renal_core.errors import ModalityError
 from renal_core.formats.volumes import read_volume
 from renal_core.models import MR_KIDNEY_LIVER
+from renal_core.pictures import frames_of, picture
 from renal_infers.modality import check_modality, guess_modality
 from tests.support.modalities import case
 
@@ -44,6 +45,12 @@ def test_mr_is_still_mr_when_it_is_masked_or_brought_to_a_byte(data):
         masked = scan.with_array(scan.array * (scan.array > scan.array.mean() / 2))
         for each in scan, masked, *windowed(scan, 0, scan.array.max()):
             assert guess_modality(each) == "MR"
+
+
+def test_a_dark_stain_is_a_tile_and_tinted_ultrasound_is_not():
+    dark = frames_of(case("tile")[0]) // 2
+    sepia = frames_of(case("frame")[0])[..., None] * (1, 0.8, 0.5)
+    assert [guess_modality(picture(each)) for each in (dark, sepia)] == ["SM", "US"]
 
 
 def test_naming_the_mr_model_settles_the_doubt():
