@@ -10,6 +10,7 @@ import SimpleITK
 import renal
 from renal_core.formats.volumes import read_volume, write_volume
 from renal_core.models import MODELS
+from tests.support.command import run_renal
 
 
 def run(*arguments, python=()):
@@ -25,7 +26,7 @@ def scan(tmp_path, abdomen):
     return tmp_path / "in" / "[b]scan.nii.gz"
 
 
-def test_a_scan_gives_a_label_and_measurements_without_heavy_imports(scan, tmp_path):
+def test_a_scan_gives_a_label_and_measurements_without_heavy_imports(scan, tmp_path, capsys):
     done = run("segment", scan, "-o", tmp_path / "out", python=["-X", "importtime"])
     assert done.returncode == 0
     assert "[b]scan" in done.stdout and "Parenchyma, mL" in done.stdout
@@ -44,10 +45,8 @@ def test_a_scan_gives_a_label_and_measurements_without_heavy_imports(scan, tmp_p
     figures = json.loads((tmp_path / "out" / "[b]scan.json").read_text())
     assert read_volume(label).same_grid(read_volume(scan))
     assert figures == renal.segment(scan).measurements
-    assert (
-        json.loads(run("measure", label, "--image", scan, "--json").stdout).items()
-        <= figures.items()
-    )
+    measured = json.loads(run_renal(capsys, "measure", label, "--image", scan, "--json")[1])
+    assert measured.items() <= figures.items()
 
 
 def test_a_bad_file_gets_one_line_and_the_others_finish(scan, tmp_path):
@@ -67,27 +66,24 @@ def test_a_bad_file_gets_one_line_and_the_others_finish(scan, tmp_path):
     assert one.any() and np.array_equal(one, other)
 
 
-def test_neither_a_scan_nor_an_edited_label_is_written_over(scan, tmp_path):
+def test_neither_a_scan_nor_an_edited_label_is_written_over(scan, tmp_path, capsys):
     before = scan.read_bytes()
-    assert "would replace the scan" in run("segment", scan, "-o", scan.parent, "--overwrite").stderr
-    assert scan.read_bytes() == before
+    errors = run_renal(capsys, "segment", scan, "-o", scan.parent, "--overwrite")[2]
+    assert "would replace the scan" in errors and scan.read_bytes() == before
 
     label = tmp_path / "out" / scan.name
-    assert [run("segment", scan, "-o", label.parent).returncode for _ in range(2)] == [0, 0]
+    assert [run_renal(capsys, "segment", scan, "-o", label.parent)[0] for _ in range(2)] == [0, 0]
     label.write_bytes(b"edited")
-    assert "--overwrite" in run("segment", scan, "-o", label.parent).stderr
+    assert "--overwrite" in run_renal(capsys, "segment", scan, "-o", label.parent)[2]
     assert label.read_bytes() == b"edited"
 
 
-def test_an_unknown_model_is_one_line(scan, tmp_path):
-    done = run("segment", scan, "-o", tmp_path, "--model", "liver")
-    assert (done.returncode, done.stderr) == (
-        1,
-        f"error: unknown model 'liver'; the models are {', '.join(MODELS)}\n",
-    )
+def test_an_unknown_model_is_one_line(scan, tmp_path, capsys):
+    status, _, errors = run_renal(capsys, "segment", scan, "-o", tmp_path, "--model", "liver")
+    assert status == 1
+    assert errors == f"error: unknown model 'liver'; the models are {', '.join(MODELS)}\n"
 
 
-def test_the_demo_prints_measurements_of_its_phantoms():
-    done = run("demo", "--no-serve")
-    assert done.returncode == 0
-    assert "generated phantoms" in done.stdout and "Parenchyma, mL" in done.stdout
+def test_the_demo_prints_measurements_of_its_phantoms(capsys):
+    status, text, _ = run_renal(capsys, "demo", "--no-serve")
+    assert status == 0 and "generated phantoms" in text and "Parenchyma, mL" in text
