@@ -42,6 +42,9 @@ def measure_case(case: Case, person: Person, margin_mm: float = DEFAULT_MARGIN_M
 
 def with_noted(figures: Figures, noted: Figures) -> Figures:
     """Add what only the model that made the label could know, from its own figures."""
+    flags = [x for x in noted.get("flags") or () if isinstance(x, dict)]
+    if corrected := [x for x in flags if x.get("code") == "sides_corrected"]:
+        figures = figures | {"flags": [*figures.get("flags", ()), *corrected]}
     return without(with_ranges(figures, noted), undrawn(noted))
 
 

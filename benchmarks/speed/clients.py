@@ -32,7 +32,9 @@ class Client:
 
     def job(self, path):
         """Start one of the server's jobs, and wait for its end."""
-        return self.send("POST", f"{path}?run_sync=true").json()
+        outcome = self.send("POST", f"{path}?run_sync=true").text
+        if '"error":"' in outcome:
+            raise RuntimeError(f"{path}: {outcome[:500]}")
 
     def save(self, image, label):
         self.send("PUT", f"/datastore/label?image={image}", files=upload("label", label))

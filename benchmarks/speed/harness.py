@@ -21,7 +21,7 @@ from pathlib import Path
 from uuid import uuid4
 
 #: An action is repeated this often, or until it has taken this long in all.
-MOST_RUNS, ENOUGH_SECONDS = 5, 2.0
+MOST_RUNS, ENOUGH_SECONDS = 5, 1.0
 
 FAILED = "failed"
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -36,21 +38,22 @@ def test_overlap_and_distances_agree_with_monai(seed, spacing):
     pair = [torch.from_numpy(mask.array[None, None]) for mask in (a, b)]
     options = {"include_background": True, "spacing": spacing}
     overlap, distances = Overlap.of(a.array, b.array), surface_distances(a, b)
+    hausdorff = partial(metrics.compute_hausdorff_distance, **options)
     counts = metrics.get_confusion_matrix(*(mask.float() for mask in pair))
-    expected = {
-        overlap.dice: metrics.compute_dice(*pair),
-        overlap.jaccard: metrics.compute_iou(*pair),
-        overlap.sensitivity: metrics.compute_confusion_matrix_metric("sensitivity", counts),
-        overlap.precision: metrics.compute_confusion_matrix_metric("precision", counts),
-        distances.hausdorff_mm: metrics.compute_hausdorff_distance(*pair, **options),
-        distances.hausdorff95_mm: metrics.compute_hausdorff_distance(
-            *pair, percentile=95, **options
+    ours, theirs = zip(
+        (overlap.dice, metrics.compute_dice(*pair)),
+        (overlap.jaccard, metrics.compute_iou(*pair)),
+        (overlap.sensitivity, metrics.compute_confusion_matrix_metric("sensitivity", counts)),
+        (overlap.precision, metrics.compute_confusion_matrix_metric("precision", counts)),
+        (distances.hausdorff_mm, hausdorff(*pair)),
+        (distances.hausdorff95_mm, hausdorff(*pair, percentile=95)),
+        (
+            distances.mean_surface_distance_mm,
+            metrics.compute_average_surface_distance(*pair, symmetric=True, **options),
         ),
-        distances.mean_surface_distance_mm: metrics.compute_average_surface_distance(
-            *pair, symmetric=True, **options
-        ),
-    }
-    assert list(expected) == approx([value.item() for value in expected.values()], rel=1e-4)
+        strict=True,
+    )
+    assert ours == approx([value.item() for value in theirs], rel=1e-4)
 
 
 @given(seeds, spacings, st.sampled_from([1.033, 1.133, 1.15, 6.1]))

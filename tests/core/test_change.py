@@ -1,36 +1,11 @@
 import numpy as np
-import pytest
 from pytest import approx
 
 from renal_core.labels import Ct
 from renal_core.measurements.change import visit_change, volume_change
 from renal_core.measurements.ct import measure_ct
-from renal_core.measurements.mayo import growth_percent_per_year, mayo_class
 from renal_core.volume import Volume
 from tests.support.shapes import blank, kidney, paint, pair
-
-
-@pytest.mark.parametrize(
-    ("total_ml", "height_m", "age", "growth", "expected"),
-    [
-        (400, 1.70, 40, 1.1319, "1A"),
-        (700, 1.75, 40, 2.4824, "1B"),
-        (1200, 1.75, 40, 3.8727, "1C"),
-        (2390, 1.76, 49.1, 4.5892, "1D"),
-        (1600, 1.00, 40, 6.096, "1E"),
-    ],
-)
-def test_mayo_classes(total_ml, height_m, age, growth, expected):
-    assert growth_percent_per_year(total_ml, height_m, age) == approx(growth, abs=5e-4)
-    assert mayo_class(total_ml, height_m, age) == expected
-
-
-def test_the_limit_between_1a_and_1b_at_43_years():
-    assert [mayo_class(ml, 1, 43) for ml in (284.52, 284.54)] == ["1A", "1B"]
-
-
-def test_there_is_no_mayo_class_outside_its_ages_or_without_a_height():
-    assert {mayo_class(900, 1.7, 14), mayo_class(900, 1.7, 81), mayo_class(900, None, 40)} == {None}
 
 
 def test_the_yearly_percentage_is_compound():

@@ -1,4 +1,4 @@
-"""A cohort's table: a row for each scan. docs/cohorts.md describes the columns."""
+"""A cohort's table: a row for each scan. docs/reference.md describes the columns."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The measurements of a biopsy, as they appear in JSON. docs/slides.md defines them."""
+"""The measurements of a biopsy, as they appear in JSON. docs/measurements.md defines them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The measurements of an MR label, as they appear in JSON. docs/polycystic.md defines them."""
+"""The measurements of an MR label, as they appear in JSON. docs/measurements.md defines them."""
 
 from __future__ import annotations
 

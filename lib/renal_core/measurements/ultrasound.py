@@ -1,4 +1,4 @@
-"""Callipers on an ultrasound frame, and the best frame of a clip. docs/ultrasound.md defines them.
+"""Callipers on an ultrasound frame, and a clip's best frame. docs/measurements.md defines them.
 
 Places in a frame are (x, y) in pixels, from the centre of its first pixel. A scale is the
 distance between rows and between columns, in millimetres.
