@@ -19,8 +19,8 @@ from renal.learning.retraining import Retraining
 from renal.scans import BY_MODALITY
 from renal.settings import Settings
 from renal.slides.parts import catch_up
-from renal.store.datastore import open_datastore
 from renal.store.records import Label, Scan
+from renal.store.synced import synced_datastore
 from renal_core.errors import ConflictError, NotFoundError, RenalError, UnavailableError
 from renal_core.files import replacing
 from renal_core.formats.volumes import read_volume, write_volume
@@ -107,10 +107,7 @@ def _check_destination(settings: Settings, folder: Path, key: Path | None) -> No
 
 def _retraining(settings: Settings, modality: str | None, done: Exported) -> Retraining:
     """That of the modality, which knows its usable labels and its validation split."""
-    store = open_datastore(settings)
-    store.sync()
-    if store.problem:
-        raise UnavailableError(store.problem)
+    store = synced_datastore(settings)
     while store.identify_next(labelled=True):
         pass
     unusable = catch_up(store) if modality in (None, "SM") else {}

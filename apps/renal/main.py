@@ -16,6 +16,7 @@ from renal.scans import identified
 from renal.server.app import create_app
 from renal.server.guard import LOCAL_USER
 from renal.server.inputs import AUTO
+from renal.server.memory import share_heaps
 from renal.server.routes import batch, info, training, worklist
 from renal.server.site import Site
 from renal.settings import Settings
@@ -33,6 +34,7 @@ class RenalApp(MONAILabelApp):  # type: ignore[misc]
     """
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        share_heaps()
         known = {name: value for name, value in conf.items() if name in Settings.model_fields}
         for name in conf.keys() - known.keys():
             logging.getLogger(__name__).warning("Ignoring the unknown setting %r", name)

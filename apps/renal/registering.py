@@ -68,17 +68,25 @@ def add(model: OwnModel, found: Found, *, device: str = "auto", overwrite: bool 
         raise ConflictError(f"there is a model called {model.name}; pass --overwrite to replace it")
     check_installed(model.kind)
     segmenter = api.load_own(model, resolve_device(device))
+    in_use = before and before.folder == model.folder and model.folder.is_dir()
     try:
-        for file in found.files:
-            with replacing(model.folder / file, durable=True) as partial:
-                shutil.copyfile(found.folder / file, partial)
+        if not in_use:
+            _copy(found, model.folder)
         segmenter.draw(_TRIAL.render()[0])
         own_models.register(model)
     except BaseException:
         segmenter.process.close()
-        if not (before and before.folder == model.folder):
+        if not in_use:
             shutil.rmtree(model.folder, ignore_errors=True)
         raise
+
+
+def _copy(found: Found, folder: Path) -> None:
+    """So that later changes to the original, perhaps by others, never run."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for file in found.files:
+        with replacing(folder / file, durable=True) as partial:
+            shutil.copyfile(found.folder / file, partial)
 
 
 def _orientation(found: Found, given: str | None) -> str:
@@ -98,7 +106,9 @@ def _orientation(found: Found, given: str | None) -> str:
 
 def _version(model: OwnModel, found: Found) -> str:
     digest = hashlib.sha256(
-        repr((model.modality, model.classes, model.orientation, model.mirroring)).encode()
+        repr(
+            (model.name, model.modality, model.classes, model.orientation, model.mirroring)
+        ).encode()
     )
     for file in found.files:
         with (found.folder / file).open("rb") as content:

@@ -22,7 +22,7 @@ class Settings(BaseSettings):
     labels: Literal["renal", "kits", "btcv", "chaos"] | None = None
     """The coding of a folder's existing labels, where nothing names their values."""
     model: str | None = None
-    """The model for files that state no modality, if it takes them."""
+    """The model for files that state no modality, if it takes them. It drafts its modality."""
     um_per_px: float | None = None
     """Of slides and tiles that state no scale."""
     mm_per_px: float | None = None

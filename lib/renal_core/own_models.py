@@ -11,7 +11,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -140,7 +140,7 @@ def make_default(name: str) -> AnyModel:
 
 
 def _model(fields: dict[str, Any]) -> OwnModel:
-    return OwnModel(**fields | {"classes": tuple(fields["classes"])})
+    return replace(OwnModel(**fields), classes=tuple(fields["classes"]))
 
 
 def _read() -> dict[str, Any]:

@@ -85,7 +85,9 @@ def test_masks_and_labels_on_the_networks_grid_are_brought_back(bundle, scripts,
     ("classes", "flagged"),
     [(("kidney_left", "kidney_right"), True), (("kidney", "kidney"), False)],
 )
-def test_the_anatomy_gives_sides_that_are_swapped_or_missing(bundle, monkeypatch, classes, flagged):
+def test_the_anatomy_gives_sides_that_are_swapped_or_missing(
+    bundle, monkeypatch, tmp_path, classes, flagged
+):
     scan = own.small_phantom(1)[0]
     expected = renal.segment(scan, model="halves", device="cpu").label
     model = replace(own_models.any_model("halves"), classes=("background", "background", *classes))
@@ -93,7 +95,8 @@ def test_the_anatomy_gives_sides_that_are_swapped_or_missing(bundle, monkeypatch
     monkeypatch.setattr(segmenter, "draw", lambda _: expected.with_array(values[expected.array]))
     result = api.result_of(segmenter(scan), segmenter)
     assert np.array_equal(result.label.array, expected.array)
-    assert ("sides_corrected" in [flag["code"] for flag in result.measurements["flags"]]) == flagged
+    for figures in (result.measurements, renal.measure(result.save(tmp_path, "label"))):
+        assert ("sides_corrected" in [flag["code"] for flag in figures["flags"]]) == flagged
 
 
 def test_what_it_cannot_draw_is_null_everywhere(bundle, tmp_path, capsys):
@@ -123,7 +126,7 @@ def test_what_it_cannot_draw_is_null_everywhere(bundle, tmp_path, capsys):
 
     assert run_renal(capsys, "report", results / "s1.nii.gz")[0] == 0
     page = (results / "s1.html").read_text()
-    assert "The model halves" in page and "does not draw tumours or cysts" in page
+    assert "The model halves" in page and "without a class for tumours or cysts" in page
     assert "Tumour, mL" not in page
 
 

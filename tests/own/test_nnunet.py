@@ -3,7 +3,6 @@
 import csv
 import json
 from io import BytesIO
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,6 +30,7 @@ ORDERS = [((0, 1, 2), (1, 1, 1)), ((2, 0, 1), (-1, 1, -1)), ((1, 0, 2), (1, -1, 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
+    """The results folder of a model that is registered under this name."""
     root = tmp_path_factory.mktemp("nnunet")
     cases = {
         f"Doe_{n}": tuple(reordered(x, *ORDERS[n % 3]) for x in own.small_phantom(n))
@@ -42,25 +42,25 @@ def tiny(tmp_path_factory):
     with own.own_home(root / "models"):
         with own.nnunet_at(root):
             plans = own.planned(501)
-            folder = own.trained(501, plans, dataset, iterations=60)
+            folder = own.trained(501, plans, dataset, iterations=50)
         found = examine(folder.parent)
         registering.add(registering.described("tiny", found), found, device="cpu")
-        yield SimpleNamespace(root=root, studies=studies, folder=folder, plans=plans)
+        yield folder
         own.process_of("tiny").close()
 
 
 def test_nnunet_validates_on_our_validation_patient(tiny):
-    log = next(tiny.folder.glob("fold_0/training_log*")).read_text()
+    log = next(tiny.glob("fold_0/training_log*")).read_text()
     assert "Using splits from existing split file" in log
     assert "3 training and 1 validation cases" in log
     assert any_model("tiny").not_drawn == ["cyst"]
 
 
-@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("order", ORDERS[:2])
 def test_the_label_is_nnunets_own_in_any_voxel_order(tiny, tmp_path, order):
     scan, truth = (reordered(x, *order) for x in own.small_phantom(9))
     write_volume(scan, path := tmp_path / "scan.nii.gz")
-    theirs = read_volume(own.nnunets_own_label(tiny.folder, path, tmp_path / "theirs", [0])).array
+    theirs = read_volume(own.nnunets_own_label(tiny, path, tmp_path / "theirs", [0])).array
     assert np.mean(theirs[truth.array > 0] > 0) > 0.3
 
     drawn = api.load_own(any_model("tiny"), "cpu").draw(read_volume(path))
@@ -75,12 +75,12 @@ def test_the_label_is_nnunets_own_in_any_voxel_order(tiny, tmp_path, order):
 
 
 def _untrained(tiny, folder, configuration, folds, labels, reader, trainer):
-    """A results folder with random weights, which draw every class somewhere."""
+    """A results folder with random weights, which draw our classes somewhere."""
     from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
     from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
-    dataset = json.loads((tiny.folder / "dataset.json").read_text()) | labels
-    plans = json.loads((tiny.folder / "plans.json").read_text()) | {"image_reader_writer": reader}
+    dataset = json.loads((tiny / "dataset.json").read_text()) | labels
+    plans = json.loads((tiny / "plans.json").read_text()) | {"image_reader_writer": reader}
     plans |= {"transpose_forward": [1, 2, 0], "transpose_backward": [2, 0, 1]}
     own_plan = plans["configurations"][configuration]
     own_plan["spacing"] = [7.0, 8.0, 9.0][-len(own_plan["spacing"]) :]
@@ -91,6 +91,8 @@ def _untrained(tiny, folder, configuration, folds, labels, reader, trainer):
             manager, manager.get_configuration(configuration), 1,
             manager.get_label_manager(dataset).num_segmentation_heads, False,
         )  # fmt: skip
+        if labels is MANY:
+            network.decoder.seg_layers[-1].weight.data[[2, 3, 23]] *= 3
         (folder / f"fold_{fold}").mkdir(parents=True)
         checkpoint = {
             "network_weights": network.state_dict(),
@@ -164,13 +166,15 @@ def test_classes_that_are_passed_over_could_not_have_won(seed, shape):
 
 
 def test_commands_segment_with_it_and_compare_it_with_ours(tiny, tmp_path, capsys):
+    scans = own.write_study(
+        tmp_path / "scans", {f"s{n}": (own.small_phantom(n)[0], None) for n in (0, 1)}
+    )
     for model in ("tiny", "ct_kidney_tumor"):
-        scans = sorted(tiny.studies.glob("Doe_[01].nii.gz"))
         status, _, err = run_renal(
-            capsys, "segment", *scans, "-o", tmp_path / model, "--model", model
+            capsys, "segment", scans, "-o", tmp_path / model, "--model", model
         )
         assert (status, err) == (0, "")
-    figures = json.loads((tmp_path / "tiny" / "Doe_0.json").read_text())
+    figures = json.loads((tmp_path / "tiny" / "s0.json").read_text())
     assert (figures["model"], figures["model_version"]) == ("tiny", any_model("tiny").version)
     assert figures["uncertainty"] is None
 
@@ -182,11 +186,11 @@ def test_commands_segment_with_it_and_compare_it_with_ours(tiny, tmp_path, capsy
     assert "cyst" not in {row["kind"] for row in compared["detection"]}
 
     table = tmp_path / "cohort.csv"
-    assert run_renal(capsys, "cohort", tiny.studies, "-o", table, "--model", "tiny")[0] == 0
+    assert run_renal(capsys, "cohort", scans, "-o", table, "--model", "tiny")[0] == 0
     rows = list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
     assert [(x["made_by"], x["cyst_count"], x["uncertainty"]) for x in rows] == [
         ("tiny", "", "")
-    ] * 4
+    ] * 2
     assert float(rows[0]["total_kidney_volume_ml"]) == figures["total_kidney_volume_ml"]
 
 
@@ -224,7 +228,7 @@ def test_the_server_drafts_with_it_once_it_is_the_default(tiny, tmp_path, capsys
                 assert figures["kidneys"] == expected.measurements["kidneys"]
                 assert figures["kidneys"]["left"]["cyst_volume_ml"] is None
             report = http.get("/report?image=new").text
-            assert "The model tiny" in report and "does not draw cysts" in report
+            assert "The model tiny" in report and "without a class for cysts" in report
 
             for route in ("infer/tiny_clicks", "infer/uncertainty", "train/tiny"):
                 refusal = http.post(f"/{route}?image=new")

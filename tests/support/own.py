@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
@@ -91,11 +92,13 @@ def trained(number, plans, dataset, iterations):
     plans = json.loads(json.dumps(plans)) | {"continue_training": False}
     plans["configurations"]["3d_fullres"] |= {"patch_size": [16, 16, 24], "batch_size": 2}
     torch.manual_seed(0)
+    np.random.seed(0)
     trainer = getattr(nnUNetTrainerNoMirroring, TRAINER)(
         plans, "3d_fullres", 0, dataset, torch.device("cpu")
     )
     trainer.num_epochs, trainer.num_val_iterations_per_epoch = 1, 1
     trainer.num_iterations_per_epoch, trainer.initial_lr = iterations, 0.05
+    trainer.enable_deep_supervision = False
     trainer.oversample_foreground_percent = 0.5
     with (
         mock.patch.object(trainer.logger, "plot_progress_png"),

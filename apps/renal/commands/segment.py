@@ -8,7 +8,7 @@ import typer
 
 from renal import terminal
 from renal.commands import options
-from renal.commands.measure import Age, DateOrder, Height, Patients
+from renal.commands.options import Age, DateOrder, Height, Patients
 from renal_core.errors import RenalError
 from renal_core.files import replacing
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -18,6 +18,7 @@ from renal_core.measurements import rounded
 from renal_core.measurements.anatomy import SIDES, Anatomy, anatomy_of, box_within
 from renal_core.measurements.ct import describe
 from renal_core.measurements.mr import measure_mr
+from renal_core.measurements.undrawn import without
 from renal_core.volume import Array, Volume, bounding_box, grow_box
 
 #: Each region's lowest and highest value, and its tolerance for surface Dice. KiTS23 scores the
@@ -39,31 +40,39 @@ _RATIOS = ("dice", "jaccard", "sensitivity", "precision")
 METRICS = (*_RATIOS, "surface_dice", *(field.name for field in fields(Distances)))
 
 
-def compare(predicted: Volume, reference: Volume, *, lesions: bool = True) -> dict[str, Any]:
-    """Without ``lesions``, they count as their side's kidney. The labels may be written to."""
+def compare(
+    predicted: Volume, reference: Volume, not_drawn: Collection[str] = ()
+) -> dict[str, Any]:
+    """Lesions of the kinds ``not_drawn`` count as their kidney. The labels may be written to."""
     labels = _cropped_alike(predicted, reference)
-    if not lesions:
-        for label in labels:
-            _merge_lesions(label)
+    merged = [kind for kind in ("tumor", "cyst") if kind in not_drawn]
+    for label in labels if merged else ():
+        _merge_lesions(label, merged)
     anatomies = [anatomy_of(label) for label in labels]
-    regions = [name for name, (lowest, *_) in REGIONS.items() if lesions or lowest < Ct.tumor]
+    unscored = {"masses", *merged} if merged else ()
+    regions = [name for name in REGIONS if name not in unscored]
     return {
         "regions": {name: region_scores(labels[0], labels[1], *REGIONS[name]) for name in regions},
-        "detection": list(_detection(*anatomies, grid=labels[0])),
-        "predicted": describe(anatomies[0]),
-        "reference": describe(anatomies[1]),
+        "detection": [x for x in _detection(*anatomies, grid=labels[0]) if x["kind"] not in merged],
+        "predicted": without(describe(anatomies[0]), merged),
+        "reference": without(describe(anatomies[1]), merged),
     }
 
 
-def compare_mr(predicted: Volume, reference: Volume) -> dict[str, Any]:
+def compare_mr(
+    predicted: Volume, reference: Volume, not_drawn: Collection[str] = ()
+) -> dict[str, Any]:
     """Surface Dice allows one pixel of the slices, which is as fair to a mouse as to a person."""
     ours, theirs = _cropped_alike(predicted, reference)
     tolerance_mm = 1.001 * float(np.median(theirs.spacing_mm))
     regions = {
         name: region_scores(ours, theirs, *values, tolerance_mm)
         for name, values in MR_REGIONS.items()
+        if name not in not_drawn
     }
     measured = {"predicted": measure_mr(ours), "reference": measure_mr(theirs)}
+    if "liver" in not_drawn:
+        measured = {role: without(x | {"liver": None}, ["liver"]) for role, x in measured.items()}
     return {"regions": regions, "detection": [], **measured}
 
 
@@ -110,9 +119,9 @@ def _cropped_alike(predicted: Volume, reference: Volume) -> tuple[Volume, Volume
     return a.with_array(np.ascontiguousarray(a.array)), b.with_array(np.ascontiguousarray(b.array))
 
 
-def _merge_lesions(label: Volume) -> None:
+def _merge_lesions(label: Volume, kinds: Collection[str]) -> None:
     for lesion in anatomy_of(label).lesions:
-        if lesion.side:
+        if lesion.side and lesion.kind in kinds:
             mask = lesion.piece.mask
             label.array[box_within(label, mask)][mask.array] = SIDES[lesion.side]
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from renal.label_folders import coding_of, labels_in, only_file
-from renal.label_input import read_case
+from renal.label_input import noted_beside, read_case
 from renal.scans import NO_SCALE, Scale
-from renal_core.errors import NotFoundError
+from renal_core.errors import NotFoundError, UnreadableError
 from renal_core.labels import CODED_MODALITIES, CODINGS, coding_named
+from renal_core.measurements import Figures
+from renal_core.measurements.undrawn import undrawn
 from renal_core.volume import Volume
 
 if TYPE_CHECKING:
@@ -29,8 +32,8 @@ class LabelSet:
     name: str
     readers: dict[str, Reader]
     """By case id."""
-    has_lesions: bool
-    """False for a coding in which lesions count as kidney."""
+    not_drawn: frozenset[str]
+    """The structures that its coding, or a model that made it, has no class for."""
 
 
 def modality_of(codings: Sequence[str | None]) -> str | None:
@@ -56,14 +59,24 @@ def label_set(
     if is_folder:
         files = labels_in(Path(text), modality)
         readers = {case: partial(_read, paths, coding, scale) for case, paths in files.items()}
+        notes = list(_notes(path for paths in files.values() for path in paths))
     elif store:
         labels = _in_store(store, *text.partition(":")[::2], modality)
         readers = {case: partial(_stored, store, label) for case, label in labels.items()}
+        notes = [x.info.get("params", {}) for x in labels.values() if x.model_version]
     else:
         raise NotFoundError(f"{text} is not a folder; a tag of the datastore needs --studies")
     if not readers:
         raise NotFoundError(f"found no labels in {text}")
-    return LabelSet(text, dict(readers), "tumor" in CODINGS[(coding or "renal").lower()].values())
+    uncoded = {"tumor", "cyst"} - {*CODINGS[(coding or "renal").lower()].values()}
+    return LabelSet(text, dict(readers), frozenset(uncoded).union(*map(undrawn, notes)))
+
+
+def _notes(paths: Iterable[Path]) -> Iterator[Figures]:
+    """A damaged one is left for its own case to report."""
+    for path in paths:
+        with suppress(UnreadableError):
+            yield noted_beside(path)
 
 
 def _read(

@@ -12,6 +12,7 @@ from renal.patients.table import Entry
 from renal_core.measurements import is_truncated
 from renal_core.measurements.anatomy import SIDES
 from renal_core.measurements.change import tumor_volume_ml, volume_change
+from renal_core.measurements.undrawn import undrawn
 
 Case = dict[str, Any]
 Pair = tuple[str, float, float]
@@ -124,7 +125,7 @@ def _values(case: Case, entry: Entry | None) -> Iterator[tuple[str, str, list[An
     if all(livers := [figures.get("liver") for figures in both]):
         cut = any(liver["truncated"] for liver in livers)
         yield "liver_volume_ml", name, [liver["volume_ml"] for liver in livers], cut
-    if "lesions" in both[0]:
+    if "lesions" in both[0] and not any("tumor" in undrawn(figures) for figures in both):
         yield from _tumor_values(name, both)
 
 

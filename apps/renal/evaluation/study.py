@@ -1,4 +1,4 @@
-"""Two sets of labels compared case by case, and summed up. docs/evaluation.md gives the JSON."""
+"""Two sets of labels compared case by case, and summed up. See docs/measurements.md."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from renal.evaluation.quantities import ROLES, Case, paired
 from renal.patients.table import PatientTable
 from renal_core.agreement.statistics import agreement, summary
 from renal_core.errors import LabelError, ModalityError, naming
-from renal_core.labels import FLAT
+from renal_core.labels import FLAT, scheme_of
 from renal_core.measurements.anatomy import SIDES
 from renal_core.measurements.mayo import CLASSES, NOBODY, with_mayo
 from renal_core.volume import Volume
@@ -37,9 +37,9 @@ def evaluate(
     include_truncated: bool = False,
     track: Callable[[list[str]], Iterable[str]] = iter,
 ) -> dict[str, Any]:
-    lesions = predicted.has_lesions and reference.has_lesions
+    not_drawn = predicted.not_drawn | reference.not_drawn
     names = sorted(predicted.readers.keys() & reference.readers.keys())
-    modality, cases, failed = _compared(predicted, reference, track(names), modality, lesions)
+    modality, cases, failed = _compared(predicted, reference, track(names), modality)
     found = {case["id"]: patients and patients.find([case["id"]]) for case in cases}
     entries = {name: entry for name, entry in found.items() if entry}
     for case in cases:
@@ -51,7 +51,8 @@ def evaluate(
         "predicted": predicted.name,
         "reference": reference.name,
         "modality": modality,
-        "lesions_count_as_kidney": modality == "CT" and not lesions,
+        "lesions_count_as_kidney": modality == "CT" and {"tumor", "cyst"} <= not_drawn,
+        "not_drawn": [name for name in scheme_of(modality) if name in not_drawn],
         "include_truncated": include_truncated,
         "listed": {
             "only_predicted": sorted(predicted.readers.keys() - reference.readers.keys()),
@@ -76,7 +77,7 @@ def evaluate(
 
 
 def _compared(
-    predicted: LabelSet, reference: LabelSet, names: Iterable[str], given: str | None, lesions: bool
+    predicted: LabelSet, reference: LabelSet, names: Iterable[str], given: str | None
 ) -> tuple[str, list[Case], list[dict[str, str]]]:
     """The cases' one modality, their scores, and the failures."""
     cases, failed, kinds, still_open = {}, [], dict[str, str](), []
@@ -84,7 +85,9 @@ def _compared(
     for name in names:
         try:
             ours, theirs, is_open = _labels(predicted, reference, name, given)
-            cases[name] = {"id": name} | _scores(ours, theirs, lesions)
+            cases[name] = {"id": name} | _scores(
+                ours, theirs, predicted.not_drawn | reference.not_drawn
+            )
         except FAILURES as error:
             failed.append({"id": name, "error": str(error) or type(error).__name__})
             miscoded += [str(error)] * isinstance(error, LabelError)
@@ -105,7 +108,7 @@ def _compared(
         )
     modality = next(iter(kinds), given or "CT")
     if modality != "CT" and still_open:
-        _, again, more = _compared(predicted, reference, still_open, modality, lesions)
+        _, again, more = _compared(predicted, reference, still_open, modality)
         cases = {name: case for name, case in cases.items() if name not in still_open}
         cases, failed = cases | {case["id"]: case for case in again}, failed + more
     return modality, [cases[name] for name in sorted(cases)], failed
@@ -129,14 +132,10 @@ def _labels(
     return ours, theirs, is_open and both_open
 
 
-def _scores(ours: Volume, theirs: Volume, lesions: bool) -> Case:
+def _scores(ours: Volume, theirs: Volume, not_drawn: frozenset[str]) -> Case:
     if theirs.modality in FLAT:
         return compare_pictures(ours, theirs)
-    return (
-        compare_mr(ours, theirs)
-        if theirs.modality == "MR"
-        else compare(ours, theirs, lesions=lesions)
-    )
+    return (compare_mr if theirs.modality == "MR" else compare)(ours, theirs, not_drawn)
 
 
 def ellipsoid_errors(measured: Iterable[Case], include_truncated: bool = False) -> Iterator[float]:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.bundle import ConfigParser
-from monai.data import MetaTensor, decollate_batch, list_data_collate
-from monai.transforms import SpatialResample
+from monai.bundle.config_parser import ConfigParser
+from monai.data.meta_tensor import MetaTensor
+from monai.data.utils import decollate_batch, list_data_collate
+from monai.transforms.spatial.array import SpatialResample
 
 from renal_core.errors import RenalError
 from renal_core.formats.volumes import write_volume
@@ -39,6 +40,7 @@ class Bundle:
                 weights = component["load_path"]
         ours = {"bundle_root": str(folder), "device": f"$torch.device('{device}')"}
         parser = ConfigParser(config | ours | {"renal_weights": weights})
+        parser.read_meta(folder / "configs" / "metadata.json")
         self._before, self._network, self._inferer, self._after = (
             parser.get_parsed_content(part) for part in _PARTS
         )

@@ -17,7 +17,7 @@ _MR_CHANNEL = re.compile(r"mri?|t[12]w?|flair|dwi|adc|dixon")
 _MOST_CLASSES = 4096
 
 #: Parts of a bundle that its inference does not need.
-_NOT_COPIED = re.compile(r"\..*|__pycache__|docs|eval")
+_NOT_COPIED = re.compile(r"^(docs|eval)/|(^|/)(\.|__pycache__/)")
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def _bundle(folder: Path) -> Found:
     files = [
         path.relative_to(folder)
         for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(map(_NOT_COPIED.fullmatch, path.relative_to(folder).parts))
+        if path.is_file() and not _NOT_COPIED.search(path.relative_to(folder).as_posix())
     ]
     orientation = "RAS" if re.search(r"\bOrientation(d|D|Dict)\b", config) else None
     return Found("bundle", folder, files, names, _modality(inputs[0].get("modality")), orientation)

@@ -16,6 +16,7 @@ from nnunetv2.inference import predict_from_raw_data as predicting
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 
+from renal_core.errors import RenalError
 from renal_core.volume import Array, Volume
 
 
@@ -42,6 +43,8 @@ class NnUnet:
         )  # fmt: skip
         logits = self._predictor.predict_logits_from_preprocessed_data(torch.from_numpy(data))
         del data
+        if logits[0].isnan().any():
+            raise RenalError("its network gives no numbers, as after a training that diverged")
         own = [spacing[axis] for axis in plans.transpose_forward]
         coarse = [own[0], *configuration.spacing][-3:]  # A 2D configuration keeps the slices.
         shape = found["shape_after_cropping_and_before_resampling"]

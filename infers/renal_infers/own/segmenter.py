@@ -15,7 +15,7 @@ from renal_core.mr_sides import with_sides
 from renal_core.own_models import OwnModel
 from renal_core.sides import assign_sides
 from renal_core.volume import Volume, bounding_box
-from renal_infers.modality import check_extent, check_modality
+from renal_infers.modality import check_modality
 from renal_infers.own.process import ModelProcess
 from renal_infers.runtime import resolve_device
 from renal_infers.segmenter import Drafter, Segmentation
@@ -38,7 +38,7 @@ class OwnSegmentation(Segmentation):
     def qualified(self, figures: Figures) -> Figures:
         if self.corrected_ml:
             text = (
-                f"The model put {self.corrected_ml:.3g} mL of kidney on the other side than the "
+                f"The model put {self.corrected_ml:.4g} mL of kidney on the other side than the "
                 "anatomy does, so the sides are the anatomy's: check them."
             )
             flag = {"code": "sides_corrected", "side": None, "text": text}
@@ -57,7 +57,6 @@ class OwnSegmenter(Drafter):
 
     def __call__(self, scan: Volume) -> OwnSegmentation:
         check_modality(scan, self.model)
-        check_extent(scan)
         self._pause()
         label = self.draw(scan)
         return OwnSegmentation(scan, label, [], self.model.not_drawn, self._side(label, scan))

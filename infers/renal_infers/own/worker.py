@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from renal_core.errors import RenalError, TooLargeError
 from renal_core.own_models import OwnModel
@@ -30,23 +30,31 @@ def main(scratch: str, parent: int) -> None:
     os.dup2(2, 1)
     threading.Thread(target=_follow, args=(parent, scratch), daemon=True).start()
     sys.addaudithook(refuse_network)
+    try:
+        _serve(sys.stdin.buffer, replies)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
-    def answer(work: Callable[[], Any], limit_gb: float) -> None:
+
+def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """Until the requests end. Each gets its result or a ``RenalError``."""
+    model, *setup = pickle.load(requests)
+    limit_gb = _limit_memory(model.memory_gb)
+
+    def tried(work: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            reply = work()
+            return work(*arguments)
         except Exception as error:
-            reply = _explained(error, limit_gb)
+            return _explained(error, limit_gb)
+
+    def send(reply: Any) -> None:
         pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
 
-    try:
-        model, *setup = pickle.load(sys.stdin.buffer)
-        limit_gb, loaded = _limit_memory(model.memory_gb), list[Callable[[Volume], Array]]()
-        answer(lambda: loaded.append(_predictor(model, *setup)), limit_gb)
-        while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-            answer(lambda: loaded[0](Volume(*pickle.load(sys.stdin.buffer))), limit_gb)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    predict = tried(_predictor, model, *setup)
+    send(predict if isinstance(predict, RenalError) else None)
+    while True:
+        send(tried(predict, Volume(*pickle.load(requests))))
 
 
 def refuse_network(event: str, arguments: tuple[Any, ...]) -> None:

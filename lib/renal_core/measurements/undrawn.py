@@ -29,7 +29,8 @@ def without(figures: Figures, names: Iterable[str]) -> Figures:
     if not lacking:
         return figures
     unknown = dict.fromkeys(field for name in lacking for field in _STRUCTURES[name][1])
-    text = f"The model does not draw {' or '.join(_STRUCTURES[name][0] for name in lacking)}"
+    titles = " or ".join(_STRUCTURES[name][0] for name in lacking)
+    text = f"This label was made without a class for {titles}"
     text += ": any that are there count as kidney, or are left out." if unknown else "."
     return figures | {
         "kidneys": {side: x and x | unknown for side, x in figures["kidneys"].items()},
