@@ -1,10 +1,13 @@
-"""A full disk, and what a killed server leaves. SQLite's own bound on pages stands for the disk."""
+"""A full disk, and what piles up over time. SQLite's own bound on pages stands for the disk."""
 
 import errno
+import gc
 import shutil
+import threading
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 from renal.learning.drafts import Drafts
@@ -103,6 +106,18 @@ def test_a_replaced_draft_can_be_read_by_whoever_had_looked_it_up(opened, studie
     monkeypatch.setattr("renal.store.label_store.REPLACED_DRAFT_SECONDS", 0)
     opened(studies, store.workspace.path)
     assert [path.name for path in store.workspace.path.glob("labels/*")] == [new.file]
+
+
+def test_threads_that_come_and_go_leave_no_files_open(opened, studies, request):
+    store, counts = opened(studies), []
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    for _ in range(20):
+        thread = threading.Thread(target=store.status)
+        thread.start()
+        thread.join()
+        counts.append(psutil.Process().num_fds())
+    assert counts[-1] <= counts[0] + 4
 
 
 def test_half_written_files_are_swept_up(opened, studies):

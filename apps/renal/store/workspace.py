@@ -32,6 +32,16 @@ class StorageError(OSError):
     """The database cannot be read or written. It says nothing about the scan in hand."""
 
 
+class _Opened:
+    """A thread's connection, closed as the thread ends and not at some later collection."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    def __del__(self) -> None:
+        self.connection.close()
+
+
 class Workspace:
     """An SQLite database and the files that it names. Threads and processes may share it."""
 
@@ -84,7 +94,7 @@ class Workspace:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Make this thread's statements one change, which no other writer interleaves with."""
-        if hasattr(self._local, "connection") and self._connection.in_transaction:
+        if hasattr(self._local, "opened") and self._connection.in_transaction:
             yield
             return
         self.rows("BEGIN IMMEDIATE")
@@ -113,11 +123,14 @@ class Workspace:
 
     @property
     def _connection(self) -> sqlite3.Connection:
-        if not hasattr(self._local, "connection"):
+        if not hasattr(self._local, "opened"):
             connection = sqlite3.connect(
-                self.path / "renal.sqlite", timeout=30, isolation_level=None
+                self.path / "renal.sqlite",
+                timeout=30,
+                isolation_level=None,
+                check_same_thread=False,
             )
             connection.row_factory = sqlite3.Row
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-            self._local.connection = connection
-        return self._local.connection  # type: ignore[no-any-return]
+            self._local.opened = _Opened(connection)
+        return self._local.opened.connection  # type: ignore[no-any-return]
