@@ -177,7 +177,7 @@ def test_adding_and_removing_a_scan(opened, studies):
 def test_a_seg_needs_a_dicom_scan(opened, studies, tmp_path):
     store = opened(studies)
     with pytest.raises(RenalError, match="refers to DICOM files"):
-        store.segmentation_file(store.scan("a"), LABEL, "v1", tmp_path / "x.dcm")
+        store.segmentation_file(store.scan("a"), LABEL, "model", "v1", tmp_path / "x.dcm")
 
 
 def test_a_workspace_of_a_later_release_is_refused(opened, studies):

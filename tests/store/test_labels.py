@@ -1,6 +1,7 @@
 """What holds for labels in a folder and in an archive alike."""
 
 import numpy as np
+import pydicom
 import pytest
 
 from renal_core.errors import LabelError, RenalError
@@ -104,6 +105,7 @@ def test_a_tag_never_becomes_a_path(opened, studies):
 
 def test_a_models_label_as_a_seg(opened, studies, tmp_path):
     store, path = opened(studies), tmp_path / "result.dcm"
-    store.segmentation_file(store.scans()[0], LABEL, "v1", path)
+    store.segmentation_file(store.scans()[0], LABEL, "ct_kidney_tumor", "v1", path)
+    assert "ct_kidney_tumor" in pydicom.dcmread(path).ImageComments
     assert np.array_equal(read_label(path, scan=SCAN).array, LABEL.array)
     assert violations(path) == []

@@ -81,14 +81,14 @@ class LabelStore(ScanStore):
         return path
 
     def segmentation_file(
-        self, scan: Scan, label_volume: Volume, model_version: str, path: Path
+        self, scan: Scan, label_volume: Volume, model: str, model_version: str, path: Path
     ) -> None:
         """Write a model's label as a DICOM SEG. ``RenalError`` if the scan is not DICOM."""
         origin = self.backend.origin(scan)
         from renal_core.formats.provenance import Provenance
         from renal_core.formats.seg_writer import segmentation
 
-        made = Provenance(scan.id, "model", time.time(), model_version)
+        made = Provenance(scan.id, model, time.time(), model_version)
         with replacing(path) as partial:
             segmentation(label_volume, origin, made)[0].save_as(partial)
 

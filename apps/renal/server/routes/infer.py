@@ -118,7 +118,9 @@ def infer(
             if not given.stored:
                 raise RenalError("a DICOM SEG can only be made for a stored scan")
             path = scratch / "segmentation.dcm"
-            site.store.segmentation_file(given.stored, result.label, segmenter.version, path)
+            site.store.segmentation_file(
+                given.stored, result.label, segmenter.model.name, segmenter.version, path
+            )
             return FileResponse(path, media_type="application/dicom", filename=path.name)
         figures = result.measurements | {"label_names": segmenter.model.labels}
         return label_response(result.label, figures, output, asked, scratch)
