@@ -88,14 +88,13 @@ class Server:
     def children(self) -> list[psutil.Process]:
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def runs(self) -> list[Path]:
+        """The folders of retrainings that are under way."""
+        return list(self.workspace.glob("training/*/"))
+
     def temporary_files(self) -> list[Path]:
         """Everything that should be gone when no work is under way."""
-        places = (
-            (self.temporary, "*"),
-            (self.workspace, "tmp/**/*"),
-            (self.workspace, "training/*/"),
-        )
-        found = [path for folder, pattern in places for path in folder.glob(pattern)]
+        found = [*self.temporary.iterdir(), *self.workspace.glob("tmp/**/*"), *self.runs()]
         found += self.workspace.rglob(".partial-*")
         return [path for path in found if path != self.workspace / "tmp" / "sessions"]
 

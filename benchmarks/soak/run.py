@@ -44,7 +44,7 @@ def soak(folder: Path, minutes: float) -> list[Finding]:
         studies, scanner = archive.orthanc.dicomweb_url, Scanner(archive)
         server = Server(
             studies, disks[0].path, folder / "server.log", device="cpu", validation_patients=1,
-            train_steps=_TRAIN_STEPS, train_cron=f"*/{min(max(round(minutes / 5), 1), 30)} * * * *",
+            train_steps=_TRAIN_STEPS, train_cron=f"*/{min(max(round(minutes / 4), 1), 30)} * * * *",
         )  # fmt: skip
         with server:
             crew = Crew(server, scanner)

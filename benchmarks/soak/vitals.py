@@ -19,7 +19,8 @@ class Sample(NamedTuple):
     tree_mb: float
     files: float
     threads: float
-    children: float
+    training: float
+    """1 while a retraining is prepared or judged, and more while its processes run."""
 
 
 #: How far a figure may rise from the second quarter to the last. The first is for warming up.
@@ -33,18 +34,15 @@ def sample_of(server: Server) -> Sample:
             memory = process.memory_info()
             own_mb = (memory.rss - memory.shared) / 1e6
             rows.append((own_mb, process.num_fds(), process.num_threads()))
-    return Sample(rows[0][0], *np.sum(rows, axis=0), len(rows) - 1)
+    return Sample(rows[0][0], *np.sum(rows, axis=0), len(server.runs()) + len(rows) - 1)
 
 
 def by_quarter(samples: list[Sample]) -> list[Sample]:
-    """Medians, but for the whole tree's memory, which is the peak.
-
-    Files and threads are taken from when the fewest training processes ran.
-    """
+    """Medians between retrainings, but for the whole tree's memory, which is the peak."""
     quarters = []
     for part in np.array_split(np.array(samples), QUARTERS):
         calm = Sample(*np.median(part[part[:, -1] == part[:, -1].min()], axis=0))
-        quarters.append(calm._replace(server_mb=np.median(part[:, 0]), tree_mb=part[:, 1].max()))
+        quarters.append(calm._replace(tree_mb=part[:, 1].max()))
     return quarters
 
 
