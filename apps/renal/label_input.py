@@ -65,7 +65,8 @@ def read_case(
     noted, possible = noted_beside(path), _modalities_of(coding)
     if noted and not coding and _written_together(path):
         coding = "renal"  # However odd a model's label looks, its values are ours.
-    maker = any_model(model) if model else {**MODELS, **registered()}.get(noted.get("model", ""))
+    noted_name = noted.get("model", "")
+    maker = any_model(model) if model else MODELS.get(noted_name) or registered().get(noted_name)
     said = maker.modality if maker and (model or maker.modality in possible) else None
     clues = scan and _looks_like(scan), otherwise, _by_scale(scale)
     modality = said or next((clue for clue in clues if clue in possible), None)
@@ -107,7 +108,7 @@ def noted_beside(label: Path) -> Figures:
     path, text = _json_path(label), b""
     with suppress(OSError), path.open("rb") as file:
         text = file.read(_MAX_JSON_BYTES)
-    if b'"format_version"' not in text:
+    if b'"format_version"' not in text and b'"model_version"' not in text:
         return {}
     try:
         noted: Figures = json.loads(text)

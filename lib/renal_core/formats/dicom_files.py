@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import pydicom
 from isal import isal_zlib
@@ -40,7 +40,7 @@ def read_dataset(path: Path) -> Any:
         return pydicom.dcmread(file)
 
 
-def _skip_element(file: IO[bytes], header: Any) -> float:
+def _skip_element(file: BinaryIO, header: Any) -> float:
     """Where the next element ends."""
     try:
         next(data_element_generator(file, header.is_implicit_VR, header.is_little_endian, None, 1))
@@ -49,7 +49,7 @@ def _skip_element(file: IO[bytes], header: Any) -> float:
     return file.tell()
 
 
-def _check_deflated(file: IO[bytes]) -> bool:
+def _check_deflated(file: BinaryIO) -> bool:
     """Whether the whole dataset is deflated. pydicom inflates it at once, even for its header."""
     start = file.read(_MOST_META_BYTES)
     end = _META_LENGTH.stop + int.from_bytes(start[_META_LENGTH], "little")

@@ -91,7 +91,7 @@ def _affine(fields: dict[str, str], axes: int) -> Array:
     affine = np.eye(4)
     affine[:3, :3] = (numbers(fields["TransformMatrix"], axes, axes).T * spacing)[:3, :3]
     affine[:3, 3] = numbers(fields.get("Offset", "0 " * axes), axes)[:3]
-    return LPS_TO_RAS @ affine
+    return np.asarray(LPS_TO_RAS @ affine)
 
 
 def _inflated(file: IO[bytes], size: int) -> IO[bytes]:

@@ -113,7 +113,7 @@ def _lacks_rows(png: bytes) -> bool:
         if kind == b"IDAT":
             missing -= len(stream.decompress(png[at + 8 : at + 8 + length], missing))
         at += length + 12
-    return missing > 0
+    return bool(missing > 0)
 
 
 def _ends_in_filler(image: Any) -> bool:

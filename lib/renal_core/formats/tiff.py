@@ -50,7 +50,7 @@ def _is_within(page: Any, size: int) -> bool:
     return bool(len(ends) >= prod(page.chunked) and ends.max() <= size)
 
 
-def _ends(tiff: tifffile.TiffFile) -> bool:
+def _ends(tiff: Any) -> bool:
     """Whether the last page that could be read says that it is the last."""
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     following = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
