@@ -108,8 +108,8 @@ def _redrawn(
     may_drop: bool,
 ) -> Array:
     """What the network makes of a box, given the clicks in and near it."""
-    stage = segmenter.model.segmenter
-    lattice, image = segmenter.sample(scan.canonical(), box, stage)
+    stage, view = segmenter.model.segmenter, scan.canonical()
+    lattice, image = segmenter.sample(view, box, stage)
     hints = _hints(stage, image, scan, clicks)
     probability = segmenter.predict(stage, image.array, hints).clip(1e-6, 1 - 1e-6)
     logits = np.log(probability / (1 - probability))
@@ -122,10 +122,10 @@ def _redrawn(
             slice(part.start + at, part.start + at + 1)
             for part, at in zip(box, within, strict=True)
         )
-        value = kidney_rules.paint(decided, lattice, near).item()
+        value = kidney_rules.paint(decided, image.array, lattice, view, near).item()
         if ((kidney if value == Ct.kidney_right else value) == click.value) == click.positive:
             break
-    after = kidney_rules.paint(decided, lattice, box)
+    after = kidney_rules.paint(decided, image.array, lattice, view, box)
     after[after == Ct.kidney_right] = kidney
     if not may_drop:
         # What is trimmed off a tumour is not thereby a cyst.

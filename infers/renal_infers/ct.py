@@ -83,7 +83,7 @@ class CtSegmenter(Segmenter):
         probability = self.predict(stage, image.array) * resample(near.array, coarse)
         at_edge = box[0].start == 0, box[0].stop == view.shape[0]
         decided = kidney_rules.decide(probability, image, resample(found.array, coarse), at_edge)
-        label[box] = kidney_rules.paint(decided, lattice, box)
+        label[box] = kidney_rules.paint(decided, image.array, lattice, view, box)
         return Crop(box, lattice, image, probability, np.logical_and.accumulate(decided > 0.5))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from renal_core.labels import Ct
 from renal_core.masks import Piece, dilate, pieces
+from renal_core.models import CT_KIDNEY_TUMOR
 from renal_core.resample import Lattice, resample
 from renal_core.volume import Array, Box, Volume, grow_box
 
@@ -33,6 +34,12 @@ _SURE_TUMOR = 0.75
 
 #: In a lesion that is part tumour and part cyst, the minority stays if it is this sure.
 _SURE_MINORITY = 0.9
+
+#: From fat to tissue, and the probability that a voxel of each needs to be kidney.
+_EDGE_HU, _EDGE_NEEDS = (-60.0, -25.0), (0.65, 0.46)
+
+#: A voxel this much brighter than the network's coarser image gains this much probability.
+_DETAIL_HU, _DETAIL_AT_MOST = 60.0, 0.08
 
 
 def findings(probability: Array, grid: Volume) -> list[Piece]:
@@ -76,6 +83,7 @@ def decide(probability: Array, grid: Volume, found: Array, at_edge: tuple[bool, 
             or decided[0][piece.box][own].mean() < _SURE_KIDNEY
         ):
             decided[0][piece.box][own] = 0
+    decided[0] *= dilate(decided[0] > 0.5)  # A faint rim is kept only around what was.
     decide_lesions(decided, grid)
     return decided
 
@@ -114,10 +122,24 @@ def _fill(array: Array, box: Box, piece: Piece, value: float) -> None:
     array[wider][dilate(mask)] = value
 
 
-def paint(decided: Array, lattice: Lattice, box: Box) -> Array:
-    """The label of the scan's voxels within a box. Every kidney is still the right one."""
+def _outlined(share: Array, hu: Array, seen_hu: Array) -> Array:
+    """Where the network is unsure, each voxel's own value settles it, as it does for readers."""
+    inside = share > _EDGE_NEEDS[0] + _DETAIL_AT_MOST
+    unsure = np.nonzero((share > _EDGE_NEEDS[1] - _DETAIL_AT_MOST) & ~inside)
+    own = hu[unsure].clip(*CT_KIDNEY_TUMOR.window)
+    detail = ((own - seen_hu[unsure]) / _DETAIL_HU).clip(-1, 1) * _DETAIL_AT_MOST
+    inside[unsure] = share[unsure] + detail > np.interp(own, _EDGE_HU, _EDGE_NEEDS)
+    return inside
+
+
+def paint(decided: Array, image: Array, lattice: Lattice, view: Volume, box: Box) -> Array:
+    """The label of the scan's voxels within a box. Every kidney is still the right one.
+
+    ``image`` is what the network saw of the scan's canonical view, on the lattice.
+    """
     back = lattice.inverse(box)
-    label = (resample(decided[0], back) > 0.5).view(np.uint8)
+    kidney = _outlined(resample(decided[0], back), view.array[box], resample(image, back))
+    label = kidney.view(np.uint8)
     if decided[1].max() > 0.5:
         lesion = (resample(decided[1], back) > 0.5) & (label > 0)
         label[lesion] = np.where(resample(decided[2], back)[lesion] > 0.5, Ct.tumor, Ct.cyst)
