@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
-from renal.label_input import name_of
+from renal.label_input import name_of, noted_beside
 from renal_core.errors import RenalError
 from renal_core.formats.volumes import SUFFIXES, split_name
 from renal_core.labels import FLAT
@@ -39,9 +37,4 @@ def coding_of(path: Path, folders_coding: str | None) -> str | None:
 
 def _is_ours(path: Path) -> bool:
     """The server leaves a hidden note beside a label, and ``renal segment`` its measurements."""
-    for name in (f".{name_of(path)}.renal.json", f"{name_of(path)}.json"):
-        with suppress(OSError, ValueError):
-            noted = json.loads(path.with_name(name).read_bytes())
-            if isinstance(noted, dict) and "model_version" in noted:
-                return True
-    return False
+    return path.with_name(f".{name_of(path)}.renal.json").exists() or bool(noted_beside(path))

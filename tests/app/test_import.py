@@ -1,5 +1,6 @@
 """``renal import``, and folders that hold labels of two codings."""
 
+import json
 import shutil
 
 import numpy as np
@@ -12,6 +13,7 @@ from renal_core.formats.volumes import read_volume, write_volume
 from tests.app.test_evaluate import AS_KITS, TUMOR, evaluated, pair, write
 from tests.support.command import run_renal
 
+NOTE = {"format_version": 1, "model": "ct_kidney_tumor", "model_version": "1"}
 LABEL = pair(TUMOR)
 SCAN = LABEL.with_array(np.where(LABEL.array > 0, 150, -100).astype(np.int16))
 
@@ -50,7 +52,7 @@ def test_a_coding_is_not_applied_to_what_renal_wrote(study, tmp_path, capsys):
     write(study / "labels" / "final", AS_KITS, b=LABEL)
     drafts = write(tmp_path / "drafts", a=LABEL, b=LABEL)
     for name in "ab":
-        (drafts / f"{name}.json").write_text('{"model_version": "1"}')
+        (drafts / f"{name}.json").write_text(json.dumps(NOTE))
     regions = evaluated(capsys, drafts, study, "--labels", "kits")["regions"]
     assert (regions["tumor"]["dice"]["n"], regions["tumor"]["dice"]["mean"]) == (2, 1)
 

@@ -68,13 +68,15 @@ _LISTS = {
     "liver_only_reference": "Liver only in the reference, so not in the size statistics",
     "truncated": "Cut off by the scan, so not in the size statistics",
     "not_in_patient_table": "Not in the patient table",
+    "not_drawn": "Not scored, as one side has no class for them",
 }
 
 
 def listed(result: Result) -> dict[str, list[str]]:
-    """The cases that need a word, under the reason."""
+    """The cases and classes that need a word, under the reason."""
     titles = _LISTS | ({"truncated": "Cut off by the scan"} if result["include_truncated"] else {})
-    return {title: names for key, title in titles.items() if (names := result["listed"].get(key))}
+    lists = result["listed"] | {"not_drawn": result["not_drawn"]}
+    return {title: names for key, title in titles.items() if (names := lists.get(key))}
 
 
 def region_rows(result: Result) -> Rows:
