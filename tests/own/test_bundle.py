@@ -117,7 +117,9 @@ def test_what_it_cannot_draw_is_null_everywhere(bundle, tmp_path, capsys):
 
     truth = renal.measure(studies / "labels/final/s1.nii.gz")
     assert truth["lesions"] and visit_change(truth, written, 100)["lesions"] == []
-    compared = json.loads(run_renal(capsys, "evaluate", results, studies, "--json")[1])
+    compared = json.loads(
+        run_renal(capsys, "evaluate", results, studies, "--json", "--include-truncated")[1]
+    )
     assert "tumor" not in compared["regions"] and compared["detection"] == []
     assert compared["agreement"].keys() & {"tumor_volume_ml", "kidney_volume_ml"} == {
         "kidney_volume_ml"
