@@ -60,7 +60,7 @@ def browser_page(*, webgl=False):
     from tests.support.browser import PLAIN_DRAWING, browsing
 
     with browsing(flags=() if webgl else PLAIN_DRAWING) as browser:
-        browser.page.set_default_timeout(120_000)
+        browser.page.set_default_timeout(300_000)
         yield browser.page
 
 

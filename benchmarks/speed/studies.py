@@ -8,7 +8,7 @@ from benchmarks.speed.harness import Once
 from benchmarks.speed.inputs import USUAL_CT, ct_title, named
 
 _SLABS = "ct_kits_slabs/test"
-_STEPS, _PATIENTS = 20, 4
+_STEPS, _PATIENTS = 10, 4
 
 
 def commands(run):
