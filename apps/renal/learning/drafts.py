@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,6 +14,7 @@ from renal.scans import model_for
 from renal.store.datastore import LABELLED, Datastore
 from renal.store.records import DRAFT, Scan
 from renal_core.errors import RenalError, UnavailableError
+from renal_core.files import name_for
 from renal_core.measurements.mayo import Person
 from renal_infers.segmenter import Drafter, Segmenter
 from renal_scoring.variety import features
@@ -84,8 +84,7 @@ class Drafts:
             self._record(scan, segmenter, None, cause, None, {})
 
     def thumbnail(self, scan: Scan) -> Path:
-        name = hashlib.sha256(scan.id.encode()).hexdigest()[:24]
-        return self._store.workspace.path / "thumbnails" / f"{name}.jpg"
+        return self._store.workspace.path / "thumbnails" / f"{name_for(scan.id)}.jpg"
 
     def _state(self, scan: Scan) -> str:
         """Changes when the voxels, or the size that they are given, may have."""

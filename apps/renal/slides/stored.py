@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import io
 import json
 import shutil
@@ -22,7 +21,7 @@ from renal.slides.pictures import Pictures
 from renal.slides.result import SlideResult, doubt_map
 from renal.store.datastore import Datastore
 from renal.store.records import Scan
-from renal_core.files import replacing
+from renal_core.files import name_for, replacing
 from renal_core.measurements import Figures
 from renal_infers.segmenter import Segmenter
 from renal_scoring.regions import DoubtMap
@@ -56,9 +55,9 @@ class Draft:
 
 def draft_of(store: Datastore, scan: Scan, segmenter: Segmenter) -> Draft:
     """The one that this model made of this file, or else a new one, which replaces any other."""
-    drafts = store.workspace.folder("slides") / _digest(scan.id)
+    drafts = store.workspace.folder("slides") / name_for(scan.id)
     state = FORMAT_VERSION, scan.fingerprint, store.scale.um_per_px, segmenter.version
-    draft = Draft(drafts / _digest(json.dumps(state)))
+    draft = Draft(drafts / name_for(json.dumps(state)))
     if draft.folder.exists():
         return draft
     with open_slide(store, scan) as slide:
@@ -90,7 +89,3 @@ def score_slide(
         "regions": figures["doubtful_regions"],
         "summary": summary_of(figures, "SM"),
     }
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -15,7 +15,7 @@ from renal.store.records import DRAFT, FINAL, TICK_SECONDS, WHOLE_SLIDE, Label, 
 from renal.store.scan_cache import ScanCache
 from renal.store.workspace import Workspace
 from renal_core.errors import NotFoundError, RenalError, UnreadableError
-from renal_core.files import remove_partials, replacing
+from renal_core.files import name_for, remove_partials, replacing
 from renal_core.formats.label_files import read_label
 from renal_core.formats.ultrasound_video import VIDEO_SUFFIXES
 from renal_core.formats.volumes import (
@@ -233,8 +233,7 @@ class Folder:
 
     def _kept(self, reference: str) -> Path:
         suffix = _split(reference.rpartition("@")[0])[1]
-        name = hashlib.sha256(os.fsencode(reference)).hexdigest()[:24] + suffix
-        return self._workspace.path / "replaced" / name
+        return self._workspace.path / "replaced" / (name_for(reference) + suffix)
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from renal.store.catalog import Catalog, Facts
 from renal.store.records import Scan, dicom_scan
 from renal.store.workspace import Workspace
 from renal_core.errors import NotFoundError
+from renal_core.files import name_for
 from renal_core.formats.volumes import Source, dicom_sources, find_sources
 
 #: What was learnt under another number is learnt again: the first knew no ultrasound or slides.
@@ -98,4 +98,4 @@ def _fingerprint(source: Source) -> str:
     parts: list[tuple[object, ...]] = [*source.parts]
     if source.dicom:
         parts = [(*part, x.position) for part, x in zip(parts, source.dicom.frames, strict=True)]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+    return name_for(repr(parts))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from renal.store.open_scans import OpenScans
 from renal.store.records import LABELLED, WHOLE_SLIDE, Backend, Scan
 from renal.store.workspace import StorageError, Workspace
 from renal_core.errors import NotFoundError, RenalError
+from renal_core.files import name_for
 from renal_core.formats.volumes import is_slide, read_volume, split_name
 from renal_core.labels import FLAT, label_info_of
 from renal_core.own_models import any_model
@@ -57,8 +57,7 @@ class ScanStore:
     def scan_path(self, scan: Scan) -> Path:
         """A local file that holds the scan."""
         if scan.is_kept:
-            name = hashlib.sha256(scan.id.encode()).hexdigest()[:24]
-            return self.workspace.path / "cases" / f"{name}.nii.gz"
+            return self.workspace.path / "cases" / f"{name_for(scan.id)}.nii.gz"
         return self.backend.scan_path(scan)
 
     def is_slide(self, scan: Scan) -> bool:
