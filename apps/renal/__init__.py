@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from renal.api import RenalError, Result, Volume, measure, segment
     from renal.prompting import prompt
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["RenalError", "Result", "Volume", "measure", "prompt", "segment"]
 
 
