@@ -89,6 +89,15 @@ def btcv(segmenter, scans):
     print(f"Largest false tumour: {false.max():.2f} mL\n")
 
 
+def against_the_cpu(segmenter, on_cpu, scans):
+    """The lowest Dice of any structure between the labels of two devices."""
+    scores = []
+    for _, scan, _ in scans:
+        one, other = segmenter(scan).label.array, on_cpu(scan).label.array
+        scores += [dice(one == value, other == value) for value in np.union1d(one, other)[1:]]
+    print(f"Against the CPU's labels: mean Dice {np.mean(scores):.4f}, lowest {min(scores):.4f}")
+
+
 def options(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path)
@@ -105,6 +114,9 @@ def main():
     kits(segmenter, cases(asked.data, "ct_kits_slabs", asked.validation))
     btcv(segmenter, cases(asked.data, "ct_btcv", asked.validation))
     kits(segmenter, cases(asked.data, "ct_kits_whole", asked.validation))
+    if segmenter.device != "cpu":
+        on_cpu = CtSegmenter(load_weights(MODEL, asked.weights), device="cpu")
+        against_the_cpu(segmenter, on_cpu, cases(asked.data, "ct_kits_slabs", asked.validation))
 
 
 if __name__ == "__main__":

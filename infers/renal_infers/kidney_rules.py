@@ -36,7 +36,7 @@ _SURE_TUMOR = 0.75
 _SURE_MINORITY = 0.9
 
 #: From fat to tissue, and the probability that a voxel of each needs to be kidney.
-_EDGE_HU, _EDGE_NEEDS = (-60.0, -25.0), (0.65, 0.46)
+_EDGE_HU, _EDGE_NEEDS = (-60.0, -25.0), (0.62, 0.47)
 
 #: A voxel this much brighter than the network's coarser image gains this much probability.
 _DETAIL_HU, _DETAIL_AT_MOST = 60.0, 0.08

@@ -27,7 +27,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--steps", type=int, default=math.inf, help="at most, for each network")
     parser.add_argument("--hold-out", action="store_true", help="leave out the validation patients")
     parser.add_argument(
-        "--refine", type=Path, metavar="WEIGHTS", help="go on from these, in small steps"
+        "--start", type=Path, help="weights to go on from; a network with 0 minutes stays as it is"
     )
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
@@ -41,9 +41,9 @@ def main(arguments: list[str] | None = None) -> None:
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(options.seed)
     stages, notes = {}, {"seed": options.seed}
-    start = options.refine and load_weights(model, options.refine)
+    start = options.start and load_weights(model, options.start)
     if start:
-        stages, notes = start.stages, notes | {"refines": start.notes | {"version": start.version}}
+        stages, notes = start.stages, notes | {"start": start.notes | {"version": start.version}}
     for stage in model.stages:
         if start and not seconds[stage]:
             continue
@@ -51,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A resumed run must not draw the same patches again.
         resumed = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         rng = np.random.default_rng([options.seed, resumed])
-        schedule = (recipe.tuning if start else recipe.shipping)[stage.name, device.type]
+        schedule = recipe.shipping[stage.name, device.type]
         network = Network(stage.architecture)
         if start:
             network.load_arrays(stages[stage.name])
