@@ -1,7 +1,5 @@
 """A private Orthanc, for the demo and for tests."""
 
-from __future__ import annotations
-
 import json
 import socket
 import subprocess
@@ -42,7 +40,7 @@ class PrivateOrthanc:
     def upload(self, datasets: Iterable[Any]) -> None:
         for dataset in datasets:
             file = BytesIO()
-            dataset.save_as(file, write_like_original=False)
+            dataset.save_as(file, enforce_file_format=True)
             self.http.post("/instances", content=file.getvalue()).raise_for_status()
 
 

@@ -1,7 +1,5 @@
 """Generated CT studies, which keep arriving in the archive."""
 
-from __future__ import annotations
-
 import threading
 import zipfile
 from dataclasses import dataclass
@@ -43,7 +41,7 @@ class Scanner:
         with zipfile.ZipFile(packed, "w") as files:
             for dataset in datasets:
                 file = BytesIO()
-                dataset.save_as(file, write_like_original=False)
+                dataset.save_as(file, enforce_file_format=True)
                 files.writestr(dataset.SOPInstanceUID, file.getvalue())
         uid, instances = datasets[0].SeriesInstanceUID, [x.SOPInstanceUID for x in datasets]
         series = f"studies/{datasets[0].StudyInstanceUID}/series/{uid}"

@@ -78,7 +78,7 @@ def _store(orthanc, files):
 
 
 def _as_file(dataset):
-    dataset.save_as(file := BytesIO(), write_like_original=False)
+    dataset.save_as(file := BytesIO(), enforce_file_format=True)
     return file.getvalue()
 
 

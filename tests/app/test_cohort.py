@@ -47,7 +47,7 @@ def scans(tmp_path_factory):
         write_volume(small_scan(seed), folder / f"{seed:03}.nii.gz")
     (folder / "P1" / "ct").mkdir(parents=True)
     for number, dataset in enumerate(ct_series(small_scan(40), "=1+1", SeriesInstanceUID="1.2.3")):
-        dataset.save_as(folder / "P1" / "ct" / str(number), write_like_original=False)
+        dataset.save_as(folder / "P1" / "ct" / str(number), enforce_file_format=True)
     (folder / "broken.nii.gz").write_bytes(b"not a scan")
     return folder
 

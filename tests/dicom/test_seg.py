@@ -159,14 +159,7 @@ def test_the_patients_name_is_copied_and_never_logged(tmp_path, caplog, recwarn)
 
 
 def test_a_label_map_seg(tmp_path):
-    seg = foreign_seg(SERIES, {"kidney_right": np.ones(SCAN.shape, bool)}, kind="FRACTIONAL")
-    seg.SegmentSequence = foreign_seg(SERIES, MASKS).SegmentSequence
-    groups = seg.PerFrameFunctionalGroupsSequence
-    groups = sorted(groups, key=lambda x: x.PlanePositionSequence[0].ImagePositionPatient[2])
-    for group in groups:
-        del group.SegmentIdentificationSequence
-    seg.update({"SegmentationType": "LABELMAP", "PerFrameFunctionalGroupsSequence": groups})
-    seg.PixelData = LABEL.array.T.tobytes()
+    seg = foreign_seg(SERIES, MASKS, kind="LABELMAP", omit_empty_frames=False)
     assert np.array_equal(read(seg, tmp_path), LABEL.array)
 
 
@@ -175,6 +168,14 @@ def test_a_multi_frame_source_is_referred_to_by_frame(tmp_path):
     assert [violations(path) for path in paths] == [[], []]
     first = pydicom.dcmread(paths[0]).PerFrameFunctionalGroupsSequence[0]
     assert first.DerivationImageSequence[0].SourceImageSequence[0].ReferencedFrameNumber == 20
+    seg = pydicom.dcmread(paths[0])
+    classes = {x.value for x in seg.iterall() if x.keyword == "ReferencedSOPClassUID"}
+    assert classes == {pydicom.uid.EnhancedCTImageStorage}
+
+
+def test_an_object_that_is_built_again_has_the_same_bytes(tmp_path):
+    first, second = (ours(tmp_path / name, SERIES) for name in ("first", "second"))
+    assert [path.read_bytes() for path in first] == [path.read_bytes() for path in second]
 
 
 def test_a_note_of_withdrawal_is_valid(tmp_path):
@@ -234,7 +235,7 @@ def test_odd_sized_frames_in_either_order_with_the_empty_ones_left_out(tmp_path,
     seg.PerFrameFunctionalGroupsSequence = seg.PerFrameFunctionalGroupsSequence[::order]
     seg.update({"SegmentationType": "BINARY", "BitsAllocated": 1, "BitsStored": 1, "HighBit": 0})
     del seg.MaximumFractionalValue
-    seg.PixelData = pydicom.pixel_data_handlers.pack_bits(frames.ravel())
+    seg.PixelData = pydicom.pixels.pack_bits(frames.ravel())
     assert (seg.Rows, seg.Columns) == (23, 38)
     assert np.array_equal(read(seg, tmp_path, scan=scan), label)
 

@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import pydicom
 import pytest
-from pydicom.encaps import encapsulate, generate_pixel_data_frame
+from imagecodecs import jpeg8_encode
+from pydicom.encaps import encapsulate, generate_frames
 
 from renal_core.errors import GeometryError, UnreadableError
 from renal_core.formats.ct_series import ct_series
@@ -48,7 +49,6 @@ def test_unsigned_pixels_in_other_plain_encodings(tmp_path, syntax):
     datasets = ct_series(SCAN.with_array(SCAN.array + 500), PixelRepresentation=0)
     for dataset in datasets:
         dataset.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
-        dataset.is_implicit_VR = dataset.file_meta.TransferSyntaxUID.is_implicit_VR
         dataset.RescaleIntercept -= 500
     assert_same(read(datasets, tmp_path))
 
@@ -118,13 +118,35 @@ def test_compressed(tmp_path, syntax):
     assert_same(read_volume(tmp_path))
 
 
+@pytest.mark.parametrize("signed", [False, True])
+def test_lossy_jpeg_of_twelve_bits(tmp_path, signed):
+    # Signed values are all negative here, since a lossy stream cannot wrap around.
+    offset = -2000 if signed else 100
+    scan = SCAN.with_array(SCAN.array.clip(-1024, 700))
+    datasets = ct_series(scan, BitsStored=12, HighBit=11, PixelRepresentation=int(signed))
+    for dataset in datasets:
+        stored = (np.frombuffer(dataset.PixelData, "<i2") + offset).view(np.uint16) & 0xFFF
+        stream = jpeg8_encode(stored.reshape(dataset.Rows, -1), 100, bitspersample=12)
+        dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGExtended12Bit
+        dataset.add_new("PixelData", "OB", encapsulate([stream]))
+        dataset.RescaleIntercept -= offset
+    found = read(datasets, tmp_path).canonical()
+    assert np.abs(found.array - scan.canonical().array).max() <= 3
+
+
+def test_values_beyond_the_stated_bits_are_kept_in_every_encoding(tmp_path):
+    datasets = ct_series(SCAN, BitsStored=8, HighBit=7)
+    datasets[0].file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
+    assert_same(read(datasets, tmp_path))
+
+
 @pytest.mark.parametrize("damage", ["scrambled", "cut short"])
 @pytest.mark.parametrize("syntax", SYNTAXES)
 def test_corrupt_compressed_pixels_are_an_error_and_not_a_crash(tmp_path, syntax, damage):
     path = write_files(ct_series(SCAN), tmp_path)[3]
     compress(path, syntax)
     dataset = pydicom.dcmread(path)
-    stream = next(generate_pixel_data_frame(dataset.PixelData))
+    stream = next(generate_frames(dataset.PixelData))
     scrambled = stream[:4] + random.Random(0).randbytes(200) + stream[204:]
     dataset.PixelData = encapsulate([scrambled if damage == "scrambled" else stream[:600]])
     dataset.save_as(path)

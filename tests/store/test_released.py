@@ -123,3 +123,11 @@ def test_the_retrained_model_is_live_and_computes_the_same(site, weights):
         # Some processors compute in bfloat16.
         assert found.ravel() == pytest.approx(expit(weights["logits"][stage.name]), abs=0.025)
     assert retraining.registry.roll_back() == "shipped"
+
+
+def test_dicom_keeps_the_fingerprints_that_its_labels_are_tied_to(data, opened, tmp_path):
+    for name in ("ct_series", "ultrasound"):
+        (tmp_path / name).symlink_to(data / "formats" / name)
+    found = {scan.id: scan.fingerprint for scan in opened(tmp_path).scans()}
+    assert found["ct_series"] == "fd22a05abdf45e83b3865d63"
+    assert found["ultrasound_examples_ybr_color"] == "8c5b36c70c3d71d6991c1e68"

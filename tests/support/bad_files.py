@@ -18,7 +18,7 @@ import tifffile
 from openpyxl import Workbook
 from PIL import Image
 from pydicom import uid
-from pydicom.encaps import encapsulate, generate_pixel_data_frame
+from pydicom.encaps import encapsulate, generate_frames
 
 from renal_core.formats.ct_series import ct_series
 from renal_core.formats.seg_nrrd import write_seg_nrrd
@@ -88,7 +88,7 @@ def gzip_bomb(mebibytes, start=b""):
 
 def dicom_bytes(dataset, **attributes):
     def as_bytes():
-        dataset.save_as(file := io.BytesIO(), write_like_original=False)
+        dataset.save_as(file := io.BytesIO(), enforce_file_format=True)
         return file.getvalue()
 
     dataset = pydicom.dcmread(io.BytesIO(dataset if isinstance(dataset, bytes) else as_bytes()))
@@ -98,7 +98,7 @@ def dicom_bytes(dataset, **attributes):
 
 def with_half_a_stream(content):
     """A whole DICOM file around compressed pixels that are not."""
-    (stream,) = generate_pixel_data_frame(pydicom.dcmread(io.BytesIO(content)).PixelData, 1)
+    (stream,) = generate_frames(pydicom.dcmread(io.BytesIO(content)).PixelData, number_of_frames=1)
     return dicom_bytes(content, PixelData=encapsulate([stream[: len(stream) // 4 * 2]]))
 
 

@@ -28,7 +28,7 @@ def write_files(datasets, folder, suffix=".dcm"):
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{dataset.SOPInstanceUID}{suffix}" for dataset in datasets]
     for dataset, path in zip(datasets, paths, strict=True):
-        dataset.save_as(path, write_like_original=False)
+        dataset.save_as(path, enforce_file_format=True)
     return paths
 
 

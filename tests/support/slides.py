@@ -59,9 +59,8 @@ def write_dicom_slide(folder, colours, um_per_px=0.5, shrinks=(1, 2, 8), tile=12
         )  # fmt: skip
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        dataset.is_little_endian, dataset.is_implicit_VR = True, False
         paths.append(folder / f"level{shrink}.dcm")
-        dataset.save_as(paths[-1], write_like_original=False)
+        dataset.save_as(paths[-1], enforce_file_format=True)
     return paths
 
 

@@ -1,7 +1,5 @@
 """The DICOMweb calls that we make (PS3.18): search, retrieve and store, each with a time-out."""
 
-from __future__ import annotations
-
 import logging
 import ssl
 import uuid
@@ -19,7 +17,7 @@ from renal.store.transport import ResendingTransport
 from renal_core.errors import NotFoundError, RenalError, TooLargeError, UnavailableError
 
 #: A row of a search, or an instance's metadata, as DICOM JSON.
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 TIMEOUT = httpx.Timeout(60, connect=5)
 MAX_SERIES_BYTES = 8 << 30
@@ -109,7 +107,7 @@ class DicomWeb:
         """Returns only once a search finds it: an archive may answer 200 and store nothing."""
         boundary, body = uuid.uuid4().hex, BytesIO()
         body.write(f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode())
-        dataset.save_as(body, write_like_original=False)
+        dataset.save_as(body, enforce_file_format=True)
         body.write(f"\r\n--{boundary}--\r\n".encode())
         kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
         headers = _JSON | {"Content-Type": kind}

@@ -1,7 +1,5 @@
 """The versions of each scan's labels: saving, listing, reading and withdrawing them."""
 
-from __future__ import annotations
-
 import json
 import re
 import time

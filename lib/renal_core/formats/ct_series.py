@@ -49,7 +49,7 @@ def ct_series(volume: Volume, patient_id: str = "phantom", **attributes: Any) ->
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
         dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
-        dataset.is_little_endian, dataset.is_implicit_VR, dataset.preamble = True, False, bytes(128)
+        dataset.preamble = bytes(128)
         datasets.append(dataset)
     return datasets
 

@@ -42,8 +42,9 @@ def read_dataset(path: Path) -> Any:
 
 def _skip_element(file: BinaryIO, header: Any) -> float:
     """Where the next element ends."""
+    implicit_vr, little_endian = header.original_encoding
     try:
-        next(data_element_generator(file, header.is_implicit_VR, header.is_little_endian, None, 1))
+        next(data_element_generator(file, implicit_vr, little_endian, defer_size=1))
     except (StopIteration, EOFError):
         return float("inf")
     return file.tell()

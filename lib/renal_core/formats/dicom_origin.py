@@ -69,12 +69,13 @@ class Origin:
     def stand_in(self) -> Dataset:
         """The header of the first slice, for highdicom to copy from.
 
-        People's names are left out, since highdicom logs those that it finds odd.
+        It is always of a single-frame class, whose geometry highdicom takes from the top level.
+        People's names are left out, since highdicom warns of those that it finds odd.
         """
         first, dataset = self.slices[0], dataset_of(**self.attributes | dict.fromkeys(NAMES, ""))
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        dataset.SOPClassUID, dataset.SOPInstanceUID = first.sop_class, first.sop_instance
+        dataset.SOPClassUID, dataset.SOPInstanceUID = uid.CTImageStorage, first.sop_instance
         dataset.Columns, dataset.Rows = self.columns, self.rows
         dataset.ImagePositionPatient = decimals(first.position)
         dataset.ImageOrientationPatient = decimals(self.orientation)

@@ -21,7 +21,8 @@ from typing import Any, cast
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.encaps import generate_pixel_data_frame
+from pydicom.encaps import generate_frames
+from pydicom.pixels import pixel_array
 
 from renal_core.errors import UnreadableError
 from renal_core.formats.limits import checked_shape
@@ -68,7 +69,12 @@ def _plain(path: Path, header: Any, shape: tuple[int, ...]) -> Array:
                 return np.fromfile(
                     file, "<i2" if header.PixelRepresentation else "<u2", prod(shape)
                 )
-    return np.asarray(pydicom.dcmread(path).pixel_array)
+    return _stored(pydicom.dcmread(path))
+
+
+def _stored(dataset: Any) -> Array:
+    """YBR stays YBR, and all 16 bits count, as they do in pixels that are read in place."""
+    return pixel_array(dataset, raw=True, correct_unused_bits=False, allow_excess_frames=False)
 
 
 def _shape(header: Any) -> tuple[int, ...]:
@@ -107,12 +113,25 @@ def _child(paths: list[Path]) -> Iterator[BufferedReader]:
 
 def _pixels(path: str) -> Array:
     dataset = pydicom.dcmread(path)
-    if dataset.file_meta.TransferSyntaxUID in _END_MARKED:
-        # The decoders make up the rest of a picture whose stream was cut short.
-        streams = generate_pixel_data_frame(dataset.PixelData, _shape(dataset)[0])
-        if not all(_END_OF_IMAGE in stream[-8:] for stream in streams):
-            raise EOFError
-    return np.ascontiguousarray(dataset.pixel_array.reshape(_shape(dataset)))
+    syntax, shape = dataset.file_meta.TransferSyntaxUID, _shape(dataset)
+    # The decoders make up the rest of a picture whose stream was cut short.
+    if syntax in _END_MARKED and not all(_END_OF_IMAGE in x[-8:] for x in _streams(dataset)):
+        raise EOFError
+    if syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+        return _twelve_bit_jpeg(dataset).reshape(shape)
+    return np.ascontiguousarray(_stored(dataset).reshape(shape))
+
+
+def _streams(dataset: Any) -> Iterator[bytes]:
+    return generate_frames(dataset.PixelData, number_of_frames=_shape(dataset)[0])
+
+
+def _twelve_bit_jpeg(dataset: Any) -> Array:
+    """pydicom leaves it to a decoder under the GPL."""
+    from imagecodecs import jpeg8_decode
+
+    frames = np.stack([jpeg8_decode(stream) for stream in _streams(dataset)])
+    return (frames << 4).view(np.int16) >> 4 if dataset.PixelRepresentation else frames
 
 
 def _serve() -> None:

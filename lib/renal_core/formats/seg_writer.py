@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
+from itertools import batched
 from typing import Any
 
 import highdicom as hd
@@ -87,8 +88,11 @@ def stamp(dataset: Dataset, origin: Origin, made: Provenance) -> None:
     when = datetime.fromtimestamp(made.time).astimezone()
     dataset.SpecificCharacterSet = "ISO_IR 192"
     dataset.update(dataset_of(**{name: origin.attributes[name] for name in NAMES}))
-    dataset.ContentDate = dataset.SeriesDate = when.strftime("%Y%m%d")
-    dataset.ContentTime = dataset.SeriesTime = when.strftime("%H%M%S.%f")
+    for event in ("Content", "Series", "InstanceCreation"):
+        setattr(dataset, f"{event}Date", when.strftime("%Y%m%d"))
+        setattr(dataset, f"{event}Time", when.strftime("%H%M%S.%f"))
+    for equipment in dataset.get("ContributingEquipmentSequence", ()):
+        equipment.ContributionDateTime = when.strftime("%Y%m%d%H%M%S.%f%z")
     dataset.TimezoneOffsetFromUTC = when.strftime("%z")
 
 
@@ -148,6 +152,8 @@ _COLOURS = {
 
 def _put_frames(seg: Any, numbered: Array, count: int, origin: Origin) -> None:
     derivation = seg.PerFrameFunctionalGroupsSequence[0].DerivationImageSequence[0]
+    # highdicom shares this group among the frames when there is one segment.
+    seg.SharedFunctionalGroupsSequence[0].pop("SegmentIdentificationSequence", None)
     frames = list(_frames(numbered, count))
     ranks = {at: rank for rank, at in enumerate(sorted({at for _, at in frames}), start=1)}
     of_slice = {at: _slice_groups(origin.slices[at], derivation) for at in ranks}
@@ -161,11 +167,8 @@ def _put_frames(seg: Any, numbered: Array, count: int, origin: Origin) -> None:
     ]
     # Any eight frames fill a whole number of bytes.
     packed = b"".join(
-        np.packbits(
-            [numbered.T[at] == number for number, at in frames[start : start + 8]],
-            bitorder="little",
-        ).tobytes()
-        for start in range(0, len(frames), 8)
+        np.packbits([numbered.T[at] == number for number, at in eight], bitorder="little").tobytes()
+        for eight in batched(frames, 8)
     )
     seg.NumberOfFrames = len(frames)
     seg.add_new("PixelData", "OB", packed + bytes(len(packed) % 2))

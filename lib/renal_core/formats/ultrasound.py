@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from pydicom.pixel_data_handlers.util import apply_color_lut
+from pydicom.pixels import apply_color_lut
 
 from renal_core.errors import UnreadableError
 from renal_core.formats import dicom_series
