@@ -33,7 +33,6 @@ def write_dicom(path, frames, regions=(), **attributes):
     frames, data = np.asarray(frames), Dataset()
     data.file_meta = FileMetaDataset()
     data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    data.is_little_endian, data.is_implicit_VR = True, False
     data.SOPClassUID, data.Modality = uid.UltrasoundMultiFrameImageStorage, "US"
     for name in ("SOP", "Series", "Study"):
         setattr(data, f"{name}InstanceUID", uid.generate_uid())
@@ -44,16 +43,17 @@ def write_dicom(path, frames, regions=(), **attributes):
     data.BitsAllocated, data.BitsStored, data.HighBit, data.PixelRepresentation = 8, 8, 7, 0
     data.SequenceOfUltrasoundRegions, data.PixelData = list(regions), frames.tobytes()
     data.update(attributes)
-    data.save_as(path, write_like_original=False)
+    data.save_as(path, enforce_file_format=True)
     return path
 
 
 def write_video(path, frames, codec="libx264", aspect=1, **options):
     with av.open(str(path), "w", **options) as video:
-        stream = video.add_stream(codec, rate=30, options={"threads": "1", "preset": "ultrafast"})
-        stream.height, stream.width = frames[0].shape
-        stream.pix_fmt, stream.bit_rate = "yuv420p", 8_000_000
-        stream.codec_context.sample_aspect_ratio = aspect
+        quick = {"preset": "ultrafast"} if codec == "libx264" else {}
+        stream = video.add_stream(codec, rate=30, options={"threads": "1"} | quick)
+        stream.cctx.height, stream.cctx.width = frames[0].shape
+        stream.cctx.pix_fmt, stream.cctx.bit_rate = "yuv420p", 8_000_000
+        stream.cctx.sample_aspect_ratio = aspect
         for frame in frames:
             video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
         video.mux(stream.encode())

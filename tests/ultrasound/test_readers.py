@@ -8,7 +8,7 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom import Dataset
-from pydicom.encaps import generate_pixel_data_frame
+from pydicom.encaps import generate_frames
 
 from renal_core.errors import TooLargeError, UnavailableError, UnreadableError
 from renal_core.formats import limits
@@ -64,7 +64,7 @@ def test_ybr_gives_the_brightness_that_the_jpeg_holds(data):
     import cv2
 
     path = data / "formats" / "ultrasound" / "examples_ybr_color.dcm"
-    jpeg = next(generate_pixel_data_frame(pydicom.dcmread(path).PixelData, 30))
+    jpeg = next(generate_frames(pydicom.dcmread(path).PixelData, number_of_frames=30))
     luma = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
     assert np.abs(frames_of(read(path)[0])[0] - luma.astype(int)).mean() < 1
 

@@ -62,7 +62,7 @@ def play_video(path: Path, *, to_keep: bool = False) -> Iterator[Frame]:
     with (
         _explained(UnreadableError, "the video is damaged, or not in a supported format"),
         path.open("rb") as file,
-        av.open(file, "r", options=_SELF_CONTAINED | _BOUNDED, metadata_errors="ignore") as video,
+        av.open(file, "r", options=_SELF_CONTAINED | _BOUNDED) as video,
     ):
         stream, count, reached = _picture_stream(video), 0, 0.0
         if is_cut_short(path, video.format.name):
@@ -70,7 +70,8 @@ def play_video(path: Path, *, to_keep: bool = False) -> Iterator[Frame]:
         stated = _stated_seconds(video, stream)
         if to_keep:
             frames = stream.frames or round(stated / _frame_seconds(stream))
-            check_length(*(max(size, 1) for size in (frames, stream.height, stream.width)))
+            sizes = frames, stream.cctx.height, stream.cctx.width
+            check_length(*(max(size, 1) for size in sizes))
         for packet in video.demux():
             if packet.is_corrupt:
                 raise UnreadableError(f"the video is damaged or cut short after frame {count}")
@@ -123,11 +124,11 @@ def _explained(kind: type[RenalError], what: str) -> Iterator[None]:
 
 
 def _picture_stream(container: InputContainer) -> VideoStream:
-    if not container.streams.video or container.streams.video[0].codec_context is None:
+    if not container.streams.video or container.streams.video[0].cctx is None:
         raise UnreadableError("it holds no video that can be decoded")
     stream = container.streams.video[0]
-    if stream.width:
-        check_size(stream.height, stream.width)
+    if stream.cctx.width:
+        check_size(stream.cctx.height, stream.cctx.width)
     return stream
 
 
