@@ -81,7 +81,8 @@ class Pieces:
         )
         kept = sizes[:, cv2.CC_STAT_AREA] >= _LEAST_CORE
         kept[0] = False
-        grown = ((len(self._families) + kept.cumsum()) * kept).astype(np.float32)[numbers]
+        grown = ((len(self._families) + kept.cumsum()) * kept).astype(np.float32)
+        grown = grown[np.asarray(numbers, np.int32)]
         for _ in range(GROWTH):
             np.copyto(grown, cv2.dilate(grown, _CROSS), where=inside & (grown == 0))
         self._numbers += grown

@@ -55,7 +55,9 @@ def _stained(colours: Array) -> Array:
 
 def _without_small(mask: Array, pixels: float) -> Array:
     _, numbers, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return np.asarray(mask & (statistics[:, cv2.CC_STAT_AREA] >= pixels)[numbers])
+    return np.asarray(
+        mask & (statistics[:, cv2.CC_STAT_AREA] >= pixels)[np.asarray(numbers, np.int32)]
+    )
 
 
 class Tissue:

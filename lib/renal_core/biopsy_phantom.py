@@ -44,11 +44,13 @@ def biopsy_phantom(height: int, width: int, seed: int = 0) -> tuple[Array, Array
     Along the top run a strip of glass and the capsule.
     """
     rng = np.random.default_rng(seed)
-    instances, kinds = _layout(height, width, rng)
+    areas, kinds = _layout(height, width, rng)
     rows, columns = np.indices((height, width), np.float32)
     columns += 7 * _noise(rng, rows.shape, 70)
     rows += 7 * _noise(rng, rows.shape, 70)
-    instances = cv2.remap(instances, columns, rows, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
+    instances: Array = cv2.remap(
+        areas, columns, rows, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE
+    )
     whole = kinds[instances]
     instances = parted(instances * (whole != Pas.interstitium) * (whole != 0))
     label = np.where((instances > 0) | (whole == Pas.interstitium), whole, 0).astype(np.uint8)
@@ -59,7 +61,8 @@ def _layout(height: int, width: int, rng: np.random.Generator) -> tuple[Array, A
     """Numbered areas, and the class of each number."""
     seeds = np.ones((height, width), np.uint8)
     seeds[tuple(_scattered(height, width, _TUBULE_PITCH, 0.3, rng).T)] = 0
-    distance, cells = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 5)
+    distance, nearest = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 5)
+    cells = np.asarray(nearest, np.int32)
     wasted = np.zeros(cells.max() + 1, bool)
     wasted[cells[seeds == 0]] = _noise(rng, seeds.shape, 200)[seeds == 0] > 0.6
     radius = np.where(wasted, 16, 29) * rng.uniform(0.85, 1.15, len(wasted))

@@ -190,7 +190,7 @@ def present_values(array: Array) -> list[int]:
     filled = filled[filled != 0]
     if filled.max() > 65535 or (filled.dtype.kind == "f" and (filled % 1).any()):
         raise LabelError("it holds fractional or very large values, so it is not a label")
-    return np.flatnonzero(np.bincount(filled.astype(np.uint16))).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(np.bincount(filled.astype(np.uint16))).tolist()
 
 
 def recoded(

@@ -48,7 +48,7 @@ def sided(kidneys: Volume, midline_mm: float) -> Array:
         if parted is not None:
             right = parted
         elif pair or across < _HALF_SHARE or not _is_wide(piece):
-            right = right.mean() > 0.5
+            right[:] = right.mean() > 0.5
         values[piece.box][piece.mask.array] = np.where(right, Mr.kidney_right, Mr.kidney_left)
     return values
 

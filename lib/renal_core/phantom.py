@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
+from math import cos, sin, sqrt
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from renal_core.labels import Ct
 from renal_core.resample import Lattice, resample
 from renal_core.volume import Array, Box, Volume
 
-Triple = tuple[float, float, float]
+type Triple = tuple[float, float, float]
 
 _AIR, _FAT, _MUSCLE, _MARROW, _BONE = -1000, -100, 52, 190, 700
 _ENDLESS = 1e4
@@ -98,7 +99,9 @@ class _Canvas:
 
 def _radius(offsets: list[Array], radii: Triple) -> Array:
     """1 on the surface of an ellipsoid."""
-    return np.asarray(np.sqrt(sum((at / by) ** 2 for at, by in zip(offsets, radii, strict=True))))
+    return np.asarray(
+        np.sqrt(sum((at / float(by)) ** 2 for at, by in zip(offsets, radii, strict=True)))
+    )
 
 
 def _paint_trunk(canvas: _Canvas) -> None:
@@ -114,7 +117,7 @@ def _paint_trunk(canvas: _Canvas) -> None:
         centre = rng.uniform((-95, 25, -220), (95, 62, 40))
         radii = rng.uniform((8, 8, 12), (17, 14, 35))
         canvas.blob(centre, tuple(radii), canvas.enhanced(35, 85))
-        canvas.blob(centre, tuple(radii - 3), rng.choice([15, 30, 50, _AIR]))
+        canvas.blob(centre, tuple(radii - 3), int(rng.choice([15, 30, 50, _AIR])))
     canvas.blob(*LIVER, canvas.enhanced(58, 112))
     canvas.blob((-100, -18, 108), (30, 44, 48), canvas.enhanced(48, 125))  # Spleen.
     canvas.blob((-45, 48, 100), (38, 30, 50), 25)  # Stomach.
@@ -138,7 +141,7 @@ def _paint_trunk(canvas: _Canvas) -> None:
 def _paint_kidney(canvas: _Canvas, side: str) -> None:
     rng, phantom, sign = canvas.rng, canvas.phantom, 1 if side == "right" else -1
     centre = np.array([sign * 76, -36, -10 if side == "right" else 2]) + rng.uniform(-3, 3, 3)
-    width, thickness, length = np.array([29, 24, 54]) * rng.uniform(0.92, 1.08)
+    width, thickness, length = (np.array([29, 24, 54]) * rng.uniform(0.92, 1.08)).tolist()
     box, (x, y, z) = canvas.around(centre, np.array([85.0, 85.0, 95.0]))
     hu, label = canvas.hu[box], canvas.label.array[box]
     # The upper pole leans to the spine, and the hilum faces forwards and inwards.
@@ -151,8 +154,8 @@ def _paint_kidney(canvas: _Canvas, side: str) -> None:
     hu[parenchyma] = canvas.enhanced(34, rng.uniform(165, 205))
     label[parenchyma] = Ct[f"kidney_{side}"]
     for level, angle in product((-0.6, -0.3, 0, 0.3, 0.6), (-1.5, 0, 1.5)):
-        ring, turn = 0.55 * np.sqrt(1 - level**2), angle + rng.uniform(-0.3, 0.3)
-        at = ring * width * np.cos(turn), ring * thickness * np.sin(turn), level * length
+        ring, turn = 0.55 * sqrt(1 - level**2), angle + rng.uniform(-0.3, 0.3)
+        at = ring * width * cos(turn), ring * thickness * sin(turn), level * length
         pyramid = _radius([u - at[0], v - at[1], z - at[2]], (6.5, 6, 7)) <= 1
         hu[pyramid & parenchyma] = canvas.enhanced(30, 115)
     hu[(sinus <= 1) & (radius <= 1)] = -60
@@ -165,7 +168,7 @@ def _paint_kidney(canvas: _Canvas, side: str) -> None:
     ]
     own = [(kind, diameter) for kind, on, diameter in lesions if on == side]
     for (kind, diameter), level in zip(own, (-0.4, 0.5, 0.05), strict=False):
-        rim = 0.9 * width * np.sqrt(1 - level**2)
+        rim = 0.9 * width * sqrt(1 - level**2)
         distance = _radius([u - rim, v, z - level * length], (diameter / 2,) * 3)
         inside = distance + (kind == Ct.tumor) * 0.03 * canvas.texture(box, 12) <= 1
         mottled = canvas.enhanced(36, 92) + canvas.enhanced(4, 24) * canvas.texture(box, 6)

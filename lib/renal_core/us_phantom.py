@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import cos, sin
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from renal_core.volume import Array
 AXES_MM = {"coronal": (105.0, 48.0), "transverse": (56.0, 46.0)}
 
 _PROBE_RADIUS_MM, _DEPTH_MM, _HALF_ANGLE = 55.0, 150.0, 0.55
-_WALL_MM, _KIDNEY_DEPTH_MM = 20.0, 72.0
+_WALL_MM, _KIDNEY_DEPTH_MM, _TILT = 20.0, 72.0, 0.25
 
 
 def us_phantom(
@@ -26,8 +27,8 @@ def us_phantom(
     Consecutive seeds make a clip, in which the kidney moves with the breath.
     """
     rng = np.random.default_rng(seed)
-    top, bottom = _PROBE_RADIUS_MM * np.cos(_HALF_ANGLE), _PROBE_RADIUS_MM + _DEPTH_MM
-    mm_per_px = 1.08 * max((bottom - top) / size[0], 2 * bottom * np.sin(_HALF_ANGLE) / size[1])
+    top, bottom = _PROBE_RADIUS_MM * cos(_HALF_ANGLE), _PROBE_RADIUS_MM + _DEPTH_MM
+    mm_per_px = 1.08 * max((bottom - top) / size[0], 2 * bottom * sin(_HALF_ANGLE) / size[1])
     down, across = ((np.arange(n, dtype=np.float32) - (n - 1) / 2) * mm_per_px for n in size)
     down = down[:, None] + (top + bottom) / 2
     depth, angle = np.hypot(down, across) - _PROBE_RADIUS_MM, np.arctan2(across, down)
@@ -49,11 +50,11 @@ def us_phantom(
         echo[radius < 1] = 48
         echo = np.where(radius < 0.5, 130 + 28 * grain(2.5, 0.03), echo)
     echo *= (1 + 0.13 * grain(0.7, 0.009)) * (1.1 - 0.55 * depth / _DEPTH_MM)
-    return (echo.clip(8, 255) * fan).astype(np.uint8), label, float(mm_per_px)
+    return (echo.clip(8, 255) * fan).astype(np.uint8), label, mm_per_px
 
 
 def _radius(down_mm: Array, across_mm: Array, axes_mm: tuple[float, float]) -> Array:
     """1 on the outline of a slightly tilted ellipse."""
-    cos, sin = np.cos(0.25), np.sin(0.25)
-    along, through = across_mm * cos + down_mm * sin, down_mm * cos - across_mm * sin
+    along = across_mm * cos(_TILT) + down_mm * sin(_TILT)
+    through = down_mm * cos(_TILT) - across_mm * sin(_TILT)
     return np.asarray(2 * np.hypot(along / axes_mm[0], through / axes_mm[1]))

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from renal_core.errors import GeometryError
 
-Array = NDArray[Any]
-Box = tuple[slice, ...]
+type Array = NDArray[Any]
+type Box = tuple[slice, ...]
 
 #: Converts between DICOM's patient coordinates and ours, in either direction.
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -133,7 +133,7 @@ def bounding_box(array: Array) -> Box | None:
     box, flipped = [slice(0)] * array.ndim, np.flatnonzero(np.array(array.strides) < 0).tolist()
     # In the order of memory, each axis costs one pass over what is left, which then lacks it.
     order = np.argsort(np.abs(array.strides))[::-1].tolist()
-    rest = np.flip(array, flipped).transpose(order)
+    rest = np.flip(array, tuple(flipped)).transpose(order)
     for axis in order:
         filled = np.flatnonzero(rest.max(axis=tuple(range(1, rest.ndim))))
         if not filled.size:

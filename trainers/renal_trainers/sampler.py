@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -15,11 +14,9 @@ from renal_core.volume import Array
 from renal_trainers.cases import Case
 from renal_trainers.sampling import Patches
 
-T = TypeVar("T")
-
 
 @dataclass(eq=False)
-class Sampler(ABC, Generic[T]):
+class Sampler[T](ABC):
     """Draws batches for one stage. A modality prepares its cases in ``__post_init__``."""
 
     cases: Sequence[T]

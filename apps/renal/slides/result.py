@@ -1,7 +1,5 @@
 """Segmenting a whole slide, and the files that come of it."""
 
-from __future__ import annotations
-
 import json
 import os
 import pickle
@@ -73,7 +71,7 @@ class SlideResult:
             self._keep(block)
             tally.add_pixels(block.label, UM_PER_PX**2)
             tally.add_structures(block.structures)
-            tissue_px += (own := np.count_nonzero(block.tissue))
+            tissue_px += (own := int(np.count_nonzero(block.tissue)))
             doubt += block.uncertainty * own
         figures = tally.figures(
             tissue_mm2=tissue_px * UM_PER_PX**2 / 1e6,

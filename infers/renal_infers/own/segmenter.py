@@ -85,7 +85,7 @@ class OwnSegmenter(Drafter):
             label.array[box] = with_sides(label, scan).array[box]
         if not self.model.sided:
             return 0.0
-        disputed = np.count_nonzero(label.array[box] != own)
+        disputed = int(np.count_nonzero(label.array[box] != own))
         if disputed > _DISPUTED_SHARE * np.count_nonzero((own > 0) & (own <= Ct.kidney_left)):
             return disputed * label.voxel_ml
         label.array[box] = own

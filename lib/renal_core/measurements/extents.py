@@ -139,7 +139,7 @@ class Shape:
         spacing, centres = self.mask.spacing_mm, self.surface_mm[which]
         faces = [
             centres[self._is_open(axis, way, which)] + way * self.mask.affine[:3, axis] / 2
-            for axis in np.flatnonzero(spacing < 1.5 * np.median(spacing))
+            for axis in np.flatnonzero(spacing < 1.5 * np.median(spacing)).tolist()
             for way in (-1, 1)
         ]
         return np.concatenate(faces)

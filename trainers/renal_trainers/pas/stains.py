@@ -39,5 +39,5 @@ def restained(patch: Array, own: Array, other: Array, rng: np.random.Generator) 
     blurred = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.7, 1.3))
     image = cv2.addWeighted(image, 1 + sharpening, blurred, -sharpening, 0)
     if rng.random() < 0.3:
-        image += rng.uniform(2, 9) * rng.standard_normal((*patch.shape[:2], 1), np.float32)
+        image = image + rng.uniform(2, 9) * rng.standard_normal((*patch.shape[:2], 1), np.float32)
     return np.asarray(image.clip(0, 255))

@@ -13,7 +13,7 @@ from renal_core.labels import Us
 from renal_core.volume import Array
 from renal_infers.ultrasound_view import planes
 from renal_trainers.cases import Case
-from renal_trainers.sampler import Sampler, T, chances_of
+from renal_trainers.sampler import Sampler, chances_of
 from renal_trainers.sampling import Patches
 from renal_trainers.us.anatomy import Body
 from renal_trainers.us.bmode import simulate
@@ -24,7 +24,7 @@ _SHOWINGS, _BANK = 5, 2000
 _KIDNEY_VIEWS = 0.7
 
 
-class FramePatches(Sampler[T]):
+class FramePatches[T](Sampler[T]):
     @abstractmethod
     def draw(self) -> tuple[Array, Array]:
         """A fitted frame and its label."""
@@ -38,7 +38,7 @@ class FramePatches(Sampler[T]):
         rng, size = self.rng, frame.shape[::-1]
         middle = (np.array(size) - 1) / 2
         zoom = rng.uniform(1.1, 1.5) if rng.random() < 0.12 else rng.uniform(0.92, 1.1)
-        scales = zoom * np.exp(rng.normal(0, 0.04, 2)) * (rng.choice((-1, 1)), 1)
+        scales = zoom * np.exp(rng.normal(0, 0.04, 2)) * (int(rng.choice((-1, 1))), 1)
         turn = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 3), 1)[:, :2] * scales
         pose = np.column_stack([turn, middle - turn @ middle + rng.normal(0, 3, 2)])
         curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.15)) * rng.uniform(0.8, 1.2)
@@ -62,7 +62,7 @@ class SimulatedPatches(FramePatches[Body]):
         rng = self.rng
         if len(self._bank) == _BANK and rng.random() > 1 / _SHOWINGS:
             return self._bank[rng.integers(_BANK)]
-        body = self.cases[rng.integers(len(self.cases))]
+        body = self.cases[int(rng.integers(len(self.cases)))]
         self._bank.append(fitted(*simulate(body, rng, of_kidney=rng.random() < _KIDNEY_VIEWS)))
         return self._bank[-1]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import cos, sin
 
 import cv2
 import numpy as np
@@ -54,8 +55,8 @@ class Fan:
 
     def scan_convert(self, rays: Array, rows: int) -> Array:
         """A picture of the fan, from values of shape (samples, rays[, channels])."""
-        top, bottom = self.radius_mm * np.cos(self.half_angle), self.radius_mm + self.depth_mm
-        pixel_mm, side = (bottom - top) / rows, bottom * np.sin(self.half_angle)
+        top, bottom = self.radius_mm * cos(self.half_angle), self.radius_mm + self.depth_mm
+        pixel_mm, side = (bottom - top) / rows, bottom * sin(self.half_angle)
         across, down = np.meshgrid(
             np.arange(-side, side, pixel_mm, dtype=np.float32),
             np.linspace(top, bottom, rows, dtype=np.float32),
@@ -98,7 +99,7 @@ def random_section(body: Body, rng: np.random.Generator, *, of_kidney: bool) -> 
         kidney = min(body.kidneys, key=lambda k: np.linalg.norm(k.centre_mm - target))
     across = _unit(across - beam * (across @ beam)) * rng.choice((-1, 1))
     angle = fan.half_angle * rng.uniform(-1, 1) * rng.choice((0.45, 1.05))
-    aim = (fan.radius_mm + depth) * np.array([np.cos(angle), np.sin(angle)], np.float32)
+    aim = float(fan.radius_mm + depth) * np.array([np.cos(angle), np.sin(angle)], np.float32)
     plane = fan.points_mm - aim[:, None, None] + _bends_mm(rng)
     axes = np.stack([beam * rng.uniform(0.92, 1.15), across], axis=1) / size
     points = np.tensordot(axes.astype(np.float32), plane, 1) + _each(target)

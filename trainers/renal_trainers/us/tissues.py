@@ -7,6 +7,7 @@ a network must go by the kidney's build and not by any one look.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import cos, sin
 
 import cv2
 import numpy as np
@@ -105,8 +106,8 @@ def _gall_bladder(section: Section, rng: np.random.Generator) -> Array | float:
     points = section.fan.points_mm
     down, across = points - points[:, rng.integers(25, 90), rng.integers(RAYS), None, None]
     turn, width_mm = rng.uniform(0, np.pi), rng.uniform(5, 17)
-    along = (down * np.cos(turn) + across * np.sin(turn)) / rng.uniform(1, 3)
-    radius_mm = np.hypot(along, across * np.cos(turn) - down * np.sin(turn))
+    along = (down * cos(turn) + across * sin(turn)) / rng.uniform(1, 3)
+    radius_mm = np.hypot(along, across * cos(turn) - down * sin(turn))
     return step(width_mm - radius_mm + noise(rng, 7, 9), 0, 2)
 
 
