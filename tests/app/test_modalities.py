@@ -91,7 +91,11 @@ def test_train_finds_its_model_by_the_labels_and_leaves_the_liver_alone(tmp_path
         kidneys = truth.with_array((truth.array % 3 > 0).astype(np.uint8))
         write_volume(kidneys, tmp_path / f"labels/final/{name}.nii.gz")
     status, said, errors = run_renal(capsys, "train", "--studies", tmp_path, "--steps", 2)
-    assert (status, errors) == (0, "") and "mr_kidney_liver" in said
+    assert status == 0 and "mr_kidney_liver" in said
+    assert errors == (
+        "Retraining mr_kidney_liver on 2 labels of 2 patients. "
+        "Every fourth patient is kept for validation, which needs 4.\n"
+    )
     (event,) = figures(tmp_path / ".renal/models/mr_kidney_liver", "registry")["history"]
     assert list(event["dice"]) == ["kidneys"] and event["outcome"] == "waiting"
     assert event["version"] in run_renal(capsys, "models", "history", "--studies", tmp_path)[1]
