@@ -4,7 +4,6 @@ Each takes a device and a folder, and gives its network and a function from a sc
 label's. Work that a tool could avoid, such as starting processes, is left out.
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -105,7 +104,7 @@ def total_segmentator(device, folder):
 def radiology_app(device, folder):
     """The ``segmentation`` task of the sample app that MONAI Label installs, as it stands."""
     sys.path.insert(0, str(Path(sys.prefix, "monailabel", "sample-apps", "radiology")))
-    os.environ["MLFLOW_DISABLE_TELEMETRY"], tempfile.tempdir = "true", str(folder)
+    tempfile.tempdir = str(folder)
     from lib.configs.segmentation import Segmentation
 
     config = Segmentation()

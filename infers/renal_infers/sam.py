@@ -31,7 +31,7 @@ _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": "1"
 
 _loading = threading.Lock()
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Sam:
             from transformers import SamImageProcessor, SamModel
         except ImportError as error:
             raise UnavailableError(
-                "prompts need Renal's `sam` extra: install renal[sam]"
+                'prompts need the `sam` extra: pip install ".[sam]" in a clone of Renal'
             ) from error
         self._device = resolve_device(device)
         try:

@@ -43,8 +43,9 @@ def test_it_segments_and_serves_without_writing_into_site_packages(
         "--ignore-installed",
     ]
     subprocess.run([python, *install, package], check=True)
-    where = subprocess.check_output([python, "-c", "import renal_core; print(renal_core.__file__)"])
-    assert where.decode().startswith(str(packages))
+    for name in ("renal_core", "pydicom_seg"):
+        where = subprocess.check_output([python, "-c", f"import {name}; print({name}.__file__)"])
+        assert where.decode().startswith(str(packages))
     before = files(packages)
 
     write_volume(abdomen[0], tmp_path / "studies/a.nii.gz")

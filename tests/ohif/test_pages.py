@@ -60,7 +60,7 @@ def test_the_proxy_times_out(stalled):
     assert (answer.status_code, "timed out" in answer.text) == (503, True)
 
 
-def test_without_monailabel_the_extra_is_named(stalled, monkeypatch):
+def test_without_monailabel_the_page_says_how_to_install_it(stalled, monkeypatch):
     monkeypatch.setattr(ohif, "find_spec", lambda _: None)
     ohif._bundle.cache_clear()
-    assert "`monailabel` extra" in stalled.get("/ohif/").text
+    assert "pip install --no-deps monailabel==0.8.5" in stalled.get("/ohif/").text

@@ -109,7 +109,7 @@ def test_a_missing_extra_is_named(tmp_path, home, capsys, monkeypatch):
     monkeypatch.setattr(process, "find_spec", lambda _: None)
     status, _, err = run_renal(capsys, "models", "add", "x", results(tmp_path))
     assert (status, home.exists()) == (1, False)
-    assert "pip install 'renal[nnunet]'" in err
+    assert 'pip install ".[nnunet]"' in err
 
 
 def test_a_model_that_fails_its_trial_leaves_nothing(tmp_path, home):

@@ -1,7 +1,5 @@
 """Running jobs on a Ray cluster. Files travel with each job, so nodes need no shared disk."""
 
-from __future__ import annotations
-
 import logging
 import os
 import tempfile
@@ -21,7 +19,7 @@ from renal_core.measurements.mayo import Person
 from renal_core.own_models import AnyModel, OwnModel
 from renal_core.weights import shipped_path
 
-Worker = Callable[[Inputs], list[Outcome]]
+type Worker = Callable[[Inputs], list[Outcome]]
 
 _CPUS_A_JOB = 4
 _MAX_AT_ONCE = 32
@@ -38,7 +36,7 @@ def on_ray(address: str, recipe: Recipe) -> Iterator[tuple[Worker, int]]:
     try:
         import ray
     except ImportError as error:
-        raise RenalError("--ray needs Ray: pip install 'renal[ray]'") from error
+        raise RenalError('--ray needs Ray: pip install ".[ray]" in a clone of Renal') from error
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:

@@ -35,7 +35,8 @@ _IDLE_SECONDS = 600
 def check_installed(kind: Kind) -> None:
     if find_spec(_LIBRARIES[kind]) is None:
         raise UnavailableError(
-            f"the {KINDS[kind]} needs the package {_LIBRARIES[kind]}: pip install 'renal[{kind}]'"
+            f"the {KINDS[kind]} needs the package {_LIBRARIES[kind]}: "
+            f'pip install ".[{kind}]" in a clone of Renal'
         )
 
 

@@ -88,8 +88,8 @@ def _bundle() -> Path:
     package = find_spec("monailabel")
     if package is None or package.origin is None:
         raise UnavailableError(
-            "OHIF comes with MONAI Label, which is not installed. Install Renal with its "
-            "`monailabel` extra, and start the server again."
+            "OHIF comes with MONAI Label, which is not installed. "
+            "Run `pip install --no-deps monailabel==0.8.5`, and start the server again."
         )
     return Path(package.origin).parent / "endpoints" / "static" / "ohif"
 
