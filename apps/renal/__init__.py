@@ -1,7 +1,5 @@
 """Renal: kidney segmentation and measurement. Research software, not a medical device."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

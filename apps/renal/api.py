@@ -1,7 +1,5 @@
 """The public Python API."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import dataclass, replace
@@ -31,7 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = ["RenalError", "Result", "Volume", "measure", "segment"]
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 #: By model and device: a file with the time of its last change, and what was loaded from it.
 _loaded: dict[tuple[str, str], tuple[tuple[Path, int], Segmenter]] = {}

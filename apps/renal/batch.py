@@ -1,7 +1,5 @@
 """Working through many scans, so that one bad file does not stop the rest."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """A site's final labels as a raw dataset for nnU-Net v2."""
 
-from __future__ import annotations
-
 import json
 import re
 import tempfile

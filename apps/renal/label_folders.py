@@ -1,7 +1,5 @@
 """The labels in a folder, by their case."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from pathlib import Path
 

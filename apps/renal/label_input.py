@@ -1,7 +1,5 @@
 """Reading a label file for a command, and finding out what its values mean."""
 
-from __future__ import annotations
-
 import glob
 import json
 from contextlib import suppress

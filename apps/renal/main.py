@@ -1,7 +1,5 @@
 """The entry point for ``monailabel start_server --app apps/renal``."""
 
-from __future__ import annotations
-
 import atexit
 import logging
 import uuid

@@ -1,7 +1,5 @@
 """The measurements of any label, by its modality."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from renal.label_input import Case, read_case

@@ -1,7 +1,5 @@
 """Outlining a structure in a picture from a box or clicks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Adding an nnU-Net or a MONAI bundle. Only the command line does, since it runs their code."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import shutil

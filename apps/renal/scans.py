@@ -1,7 +1,5 @@
 """Which model a scan is for, and the scale of a picture that states none."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A site's settings: options or ``--conf NAME VALUE``, then ``RENAL_NAME``, then defaults."""
 
-from __future__ import annotations
-
 import hashlib
 from pathlib import Path
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """A case's measurements as tables of text, which the terminal and the report both show."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import Formatter

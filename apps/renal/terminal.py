@@ -1,7 +1,5 @@
 """What the command line prints. Users' text is never read as markup."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from rich import box

@@ -1,7 +1,5 @@
 """One patient's visits, from label files."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path

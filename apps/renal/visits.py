@@ -1,7 +1,5 @@
 """One patient's visits, and what changed between them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date

@@ -1,7 +1,5 @@
 """A simulated annotator, who makes the requests that OHIF, Slicer or Slicer's Reviewer makes."""
 
-from __future__ import annotations
-
 import json
 import threading
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Everyone who uses the server: eight annotators, an admin, a script and the scanner."""
 
-from __future__ import annotations
-
 import secrets
 import threading
 from collections.abc import Callable, Iterator
@@ -24,7 +22,7 @@ ROLES = {f"reader{n}": Role.annotator for n in range(1, 7)} | {
 _BACKLOG = 10
 
 #: Something to do again and again, and the pause in seconds after each time.
-Chore = tuple[Callable[[], object], float]
+type Chore = tuple[Callable[[], object], float]
 
 
 class Crew:

@@ -1,7 +1,5 @@
 """Small file systems of our own, which can be filled without harm to the machine."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

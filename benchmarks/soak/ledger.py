@@ -1,7 +1,5 @@
 """What the annotators saved, by their own record. It reads files with nibabel, not with Renal."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import threading

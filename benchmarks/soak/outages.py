@@ -1,7 +1,5 @@
 """What goes wrong. An outage goes on until users have felt it."""
 
-from __future__ import annotations
-
 import random
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The server and Orthanc as processes that can be stopped, killed and started again."""
 
-from __future__ import annotations
-
 import os
 import socket
 import subprocess

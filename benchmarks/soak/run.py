@@ -1,7 +1,5 @@
 """The course of a soak, and its findings."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections import Counter

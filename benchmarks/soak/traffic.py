@@ -1,7 +1,5 @@
 """Requests made as a patient user makes them, and a record of how each was answered."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections import Counter

@@ -1,7 +1,5 @@
 """The memory, open files and threads of the server and its children, over time."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import NamedTuple
 

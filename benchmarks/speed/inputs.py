@@ -92,7 +92,7 @@ def scrap_ct(run, path):
     view = read_volume(whole_ct(run)).thinned(3)
     reach = (45 // view.spacing_mm).astype(int)
     starts = np.array(view.shape) // 2 - reach
-    write_volume(view.crop(tuple(map(slice, starts, starts + 2 * reach))), path)
+    write_volume(view.crop(tuple(map(slice, starts, starts + 2 * reach, strict=True))), path)
 
 
 @kept("label{}.nii.gz")

@@ -12,7 +12,7 @@ from renal_core.volume import Array
 DEVICES = ("auto", "cpu", "cuda")
 
 #: Slices (depth, inputs, height, width) to probabilities (depth, outputs, height, width).
-Runnable = Callable[[Array], Array]
+type Runnable = Callable[[Array], Array]
 
 
 def resolve_device(device: str) -> str:

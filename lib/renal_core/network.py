@@ -8,9 +8,7 @@ context at the cost of 2D convolutions, and lets it learn from slabs of a few sl
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
-
-T = TypeVar("T")
+from typing import Protocol
 
 BATCH_NORM_EPSILON = 1e-5
 
@@ -62,7 +60,7 @@ class Conv:
     head: bool = False
 
 
-class Operations(Protocol[T]):
+class Operations[T](Protocol):
     """What a runtime must do to tensors of shape (slices, channels, height, width)."""
 
     def conv(self, layer: Conv, x: T, residual: T | None = None) -> T:
@@ -75,7 +73,7 @@ class Operations(Protocol[T]):
         """Concatenate the previous, own and next slice's channels, repeating the end slices."""
 
 
-def forward(design: Architecture, ops: Operations[T], x: T) -> T:
+def forward[T](design: Architecture, ops: Operations[T], x: T) -> T:
     """One logit for each observer, output and pixel."""
     skips = []
     width = design.inputs

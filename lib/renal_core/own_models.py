@@ -24,7 +24,7 @@ from renal_core.models import MODELS, Model
 
 FORMAT_VERSION = 1
 
-Kind = Literal["nnunet", "bundle"]
+type Kind = Literal["nnunet", "bundle"]
 KINDS = {"nnunet": "nnU-Net", "bundle": "MONAI bundle"}
 
 
@@ -68,7 +68,7 @@ class OwnModel:
         return home() / f"{self.name}.{self.version}"
 
 
-AnyModel = Model | OwnModel
+type AnyModel = Model | OwnModel
 
 
 def home() -> Path:

@@ -15,7 +15,7 @@ from renal_core.volume import Array, Volume
 RGB = np.dtype([("R", "u1"), ("G", "u1"), ("B", "u1")])
 
 #: Left, top, width and height, in pixels. On a slide those are of its finest level.
-Region = tuple[int, int, int, int]
+type Region = tuple[int, int, int, int]
 
 
 def picture(

@@ -15,7 +15,7 @@ from renal_core.volume import Array, Box, Volume
 _BAND = (8, 16, 48)
 
 #: Some samples along an axis, the voxels that they draw on, and each voxel's share in each sample.
-_Band = tuple[slice, slice, Array]
+type _Band = tuple[slice, slice, Array]
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ def test_a_grid_without_extent_is_refused(size):
 def test_the_bounding_box_is_tight(volume):
     mask = volume.array > 190
     filled = np.argwhere(mask)
-    tight = tuple(map(slice, filled.min(0), filled.max(0) + 1)) if mask.any() else None
+    tight = tuple(map(slice, filled.min(0), filled.max(0) + 1, strict=True)) if mask.any() else None
     assert bounding_box(mask) == tight
 
 

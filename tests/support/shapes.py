@@ -27,7 +27,7 @@ def paint(label, value, centre, radii, turn=UPRIGHT):
     radii = np.broadcast_to(radii, 3)
     corners = label.to_indices(centre + np.array(list(product((-1, 1), repeat=3))) * radii @ turn.T)
     ends = np.clip([corners.min(axis=0), corners.max(axis=0) + 2], 0, label.shape).astype(int)
-    box = tuple(map(slice, *ends))
+    box = tuple(map(slice, *ends, strict=True))
     points = label.to_mm(np.moveaxis(np.mgrid[box], 0, -1))
     label.array[box][(((points - centre) @ turn / radii) ** 2).sum(axis=-1) <= 1] = value
     return label

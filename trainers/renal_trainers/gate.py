@@ -23,7 +23,7 @@ _LEARNED_DICE = 0.5
 
 #: For each class in the reference or either prediction: whether the reference has it, and the
 #: live model's and the candidate's Dice.
-Comparison = dict[str, tuple[bool, float, float]]
+type Comparison = dict[str, tuple[bool, float, float]]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from renal_trainers.loop import Schedule
 from renal_trainers.sampler import Sampler
 
 #: By the stage's name and the kind of device.
-Schedules = Mapping[tuple[str, str], Schedule]
+type Schedules = Mapping[tuple[str, str], Schedule]
 
 
 @dataclass(frozen=True)

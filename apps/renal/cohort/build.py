@@ -1,7 +1,5 @@
 """A cohort from start to end: list the scans, do what is not yet done, and give the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass

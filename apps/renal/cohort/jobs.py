@@ -1,7 +1,5 @@
 """The scans of a folder or a datastore, listed without keeping their headers or voxels."""
 
-from __future__ import annotations
-
 import glob
 import hashlib
 import re

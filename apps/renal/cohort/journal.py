@@ -1,7 +1,5 @@
 """What a cohort's runs have finished, kept beside the table so that a run can be resumed."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 import threading

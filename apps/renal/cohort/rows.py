@@ -1,7 +1,5 @@
 """A cohort's table: a row for each scan. docs/reference.md describes the columns."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
@@ -19,7 +17,7 @@ from renal_core.measurements.undrawn import undrawn
 
 FORMAT_VERSION = 1
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 _KIDNEY: dict[str, type] = dict.fromkeys(
     (

@@ -1,7 +1,5 @@
 """Working through a cohort's jobs, so that no finished one is ever done again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass

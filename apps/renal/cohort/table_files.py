@@ -1,7 +1,5 @@
 """Writing a cohort's rows as CSV or Parquet."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Callable, Sequence
 from datetime import date
@@ -12,7 +10,7 @@ from renal.cohort.rows import COLUMNS, Row
 from renal_core.errors import ConflictError, RenalError
 from renal_core.files import replacing
 
-Columns = dict[str, type]
+type Columns = dict[str, type]
 
 
 def check_table_path(path: Path) -> None:

@@ -1,7 +1,5 @@
 """The work on one job, which is the same here and on a cluster."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any

@@ -81,7 +81,7 @@ def key(name: Name, studies: options.Studies, workspace: options.Workspace = Non
     print(f"/key/{_open(studies, workspace).new_key(name)}")
 
 
-def _open(studies: str, workspace: Path | None) -> "Accounts":
+def _open(studies: str, workspace: Path | None) -> Accounts:
     from renal.server.accounts import Accounts
     from renal.settings import Settings
     from renal.store.workspace import Workspace
@@ -92,7 +92,7 @@ def _open(studies: str, workspace: Path | None) -> "Accounts":
     return Accounts(Workspace(settings.workspace_path).path)
 
 
-def _role(name: RoleName) -> "Role":
+def _role(name: RoleName) -> Role:
     from renal.server.accounts import Role
 
     return Role[name]

@@ -47,7 +47,7 @@ def change(
         _print(measured, changes)
 
 
-def _print(visits: list["Visit"], changes: list["Figures"]) -> None:
+def _print(visits: list[Visit], changes: list[Figures]) -> None:
     terminal.print_rows(tables.visit_rows(visits))
     if text := tables.mayo_text(visits[-1].figures):
         terminal.out.print(f"{text}\n")

@@ -67,7 +67,7 @@ def cohort(
     _summarise(result, output)
 
 
-def _summarise(result: "Cohort", output: Path) -> None:
+def _summarise(result: Cohort, output: Path) -> None:
     for row in result.rows:
         if row["status"] == "failed":
             terminal.print_error(f"{row['id']}: {row['error']}")

@@ -61,17 +61,17 @@ def demo(
         run(settings, "127.0.0.1", port, partial(_say_what_to_open, archive=settings.is_archive))
 
 
-def _generators() -> "dict[str, Callable[[], Volume]]":
+def _generators() -> dict[str, Callable[[], Volume]]:
     from renal_core.biopsy_phantom import biopsy_phantom
     from renal_core.mr_phantom import mr_phantom
     from renal_core.phantom import DEMO_PHANTOMS, Phantom
     from renal_core.pictures import picture
     from renal_core.us_phantom import us_phantom
 
-    def ct(phantom: Phantom) -> "Volume":
+    def ct(phantom: Phantom) -> Volume:
         return phantom.render()[0]
 
-    def ultrasound(view: Literal["coronal", "transverse"]) -> "Volume":
+    def ultrasound(view: Literal["coronal", "transverse"]) -> Volume:
         frame, _, mm = us_phantom(view)
         return picture(frame[None], (mm, mm), "US")
 
@@ -84,7 +84,7 @@ def _generators() -> "dict[str, Callable[[], Volume]]":
 
 
 @contextmanager
-def _in_orthanc(scans: "dict[str, Volume]", folder: Path) -> Iterator[str]:
+def _in_orthanc(scans: dict[str, Volume], folder: Path) -> Iterator[str]:
     from renal.orthanc import private_orthanc
     from renal_core.formats.ct_series import ct_series
 
@@ -95,7 +95,7 @@ def _in_orthanc(scans: "dict[str, Volume]", folder: Path) -> Iterator[str]:
 
 
 @contextmanager
-def _in_folder(scans: "dict[str, Volume]", folder: Path) -> Iterator[str]:
+def _in_folder(scans: dict[str, Volume], folder: Path) -> Iterator[str]:
     from renal_core.formats.volumes import write_volume
 
     for name, scan in scans.items():

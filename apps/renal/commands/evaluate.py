@@ -83,7 +83,7 @@ def evaluate(
         raise RenalError("no case is on both sides; cases are matched by file name")
 
 
-def _store(studies: str, workspace: Path | None, coding: str | None) -> "Datastore":
+def _store(studies: str, workspace: Path | None, coding: str | None) -> Datastore:
     from renal.settings import Settings
     from renal.store.synced import synced_datastore
 

@@ -68,7 +68,7 @@ def import_labels(
 
 
 def _save(
-    store: "Datastore", scan: "Scan", path: Path, coding: str, author: str, overwrite: bool
+    store: Datastore, scan: Scan, path: Path, coding: str, author: str, overwrite: bool
 ) -> bool:
     """False if the scan has this very label already."""
     import numpy as np

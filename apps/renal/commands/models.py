@@ -66,7 +66,7 @@ def use(
     terminal.out.print(f"Live: {version}")
 
 
-def _registry(studies: str, model: str | None, workspace: Path | None) -> "Registry":
+def _registry(studies: str, model: str | None, workspace: Path | None) -> Registry:
     from renal.settings import Settings
     from renal_core.own_models import trainable_model
     from renal_trainers.registry import Registry

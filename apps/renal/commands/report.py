@@ -88,7 +88,7 @@ def _write(path: Path, text: str) -> None:
     terminal.print_written(path)
 
 
-def _maker(case: "Case") -> str:
+def _maker(case: Case) -> str:
     if not case.noted:
         return "Not recorded"
     model = f"the model {case.noted['model']}, version {case.noted['model_version']}"

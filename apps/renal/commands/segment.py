@@ -98,7 +98,7 @@ def segment(
         raise typer.Exit(1)
 
 
-def _person(source: "Source", table: "PatientTable") -> "Person":
+def _person(source: Source, table: PatientTable) -> Person:
     from renal.patients.person import dicom_person, study_date
 
     header = source.header or {}
@@ -107,7 +107,7 @@ def _person(source: "Source", table: "PatientTable") -> "Person":
     return entry.person | dicom_person(header) if entry else dicom_person(header)
 
 
-def _write_dicom(result: "Result", source: "Source", folder: Path) -> None:
+def _write_dicom(result: Result, source: Source, folder: Path) -> None:
     from renal_core.formats.dicom_origin import Origin
     from renal_core.formats.provenance import Provenance
     from renal_core.formats.sr_writer import label_documents

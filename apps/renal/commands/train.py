@@ -59,7 +59,7 @@ def train(
         raise typer.Exit(1)
 
 
-def _retrain(retraining: "Retraining", again: bool) -> dict[str, Any]:
+def _retrain(retraining: Retraining, again: bool) -> dict[str, Any]:
     if retraining.new_labels() or again:
         _announce(retraining)
     with terminal.progress_bar() as bar:
@@ -72,7 +72,7 @@ def _retrain(retraining: "Retraining", again: bool) -> dict[str, Any]:
         return retraining(again=again, tick=tick)
 
 
-def _announce(retraining: "Retraining") -> None:
+def _announce(retraining: Retraining) -> None:
     """Before the wait, so that nobody trains for an hour to hear that it cannot be judged."""
     from renal.learning.groups import patient_of
 
@@ -85,7 +85,7 @@ def _announce(retraining: "Retraining") -> None:
     )
 
 
-def _say_what_next(retraining: "Retraining", event: dict[str, Any]) -> None:
+def _say_what_next(retraining: Retraining, event: dict[str, Any]) -> None:
     if not retraining.finals():
         text = "Label scans with renal serve, or bring in existing labels with renal import."
     elif event["outcome"] == "waiting":

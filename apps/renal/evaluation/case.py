@@ -1,7 +1,5 @@
 """One case's two labels, compared."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, fields
 from typing import Any

@@ -1,7 +1,5 @@
 """The two sides of a comparison: a folder of labels, or labels in the datastore."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
 
 #: Takes the modality to assume where nothing says. Gives the label, and whether its modality is
 #: still open, as that of bare kidneys is.
-Reader = Callable[[str | None], tuple[Volume, bool]]
+type Reader = Callable[[str | None], tuple[Volume, bool]]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Two labels of an ultrasound picture or of a tile, compared."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

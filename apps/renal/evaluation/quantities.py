@@ -1,7 +1,5 @@
 """The paired measurements whose agreement is reported, taken from the compared cases."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
@@ -14,8 +12,8 @@ from renal_core.measurements.anatomy import SIDES
 from renal_core.measurements.change import tumor_volume_ml, volume_change
 from renal_core.measurements.undrawn import undrawn
 
-Case = dict[str, Any]
-Pair = tuple[str, float, float]
+type Case = dict[str, Any]
+type Pair = tuple[str, float, float]
 """A subject's name, and its predicted and reference value."""
 
 #: The title and unit of each.

@@ -1,7 +1,5 @@
 """Two sets of labels compared case by case, and summed up. See docs/measurements.md."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator

@@ -1,13 +1,11 @@
 """An evaluation as tables of text, for the terminal and for the report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from renal.evaluation.quantities import title_of
 from renal.tables import Rows, by_row, cell
 
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 _REGIONS = {
     "kidney_right": "Right kidney",

@@ -1,7 +1,5 @@
 """The live model's drafts of stored scans, with the scores that come with them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -77,7 +75,7 @@ class Drafts:
                 self._score_slide(scan, segmenter)
             else:
                 self.make(scan, segmenter)
-        except (UnavailableError, OSError):
+        except UnavailableError, OSError:
             raise
         except Exception as error:
             cause = str(error) if isinstance(error, RenalError) else f"failed with {error!r}"

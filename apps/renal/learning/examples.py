@@ -1,7 +1,5 @@
 """A site's final label as something to learn from, and to judge by."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from renal.store.datastore import Datastore

@@ -1,7 +1,5 @@
 """Which scans must stay on one side of the validation split: a patient's, a slide's, a clip's."""
 
-from __future__ import annotations
-
 import re
 
 from renal.patients.person import patient_id

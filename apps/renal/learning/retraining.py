@@ -1,7 +1,5 @@
 """One gated retraining on a site's final labels."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import threading

@@ -1,7 +1,5 @@
 """Cron expressions, meaning what they mean to cron."""
 
-from __future__ import annotations
-
 import re
 
 from apscheduler.triggers.base import BaseTrigger

@@ -1,7 +1,5 @@
 """The few figures of a draft that the worklist shows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from renal.tables import cell

@@ -1,7 +1,5 @@
 """A small picture of where a draft is most doubtful."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

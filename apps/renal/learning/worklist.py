@@ -1,7 +1,5 @@
 """Which case each annotator gets next, and who holds what."""
 
-from __future__ import annotations
-
 import heapq
 import json
 import random

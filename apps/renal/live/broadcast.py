@@ -1,7 +1,5 @@
 """The thread that outlines one source's frames."""
 
-from __future__ import annotations
-
 import logging
 import os
 import tempfile

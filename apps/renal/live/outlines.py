@@ -1,7 +1,5 @@
 """One frame's way from pixels to the packet that viewers get."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import cv2

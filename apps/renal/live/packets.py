@@ -3,12 +3,10 @@
 docs/api.md describes it.
 """
 
-from __future__ import annotations
-
 import io
 import json
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
@@ -45,9 +43,6 @@ class Header(BaseModel):
     """The width and height, if the picture is bare grey bytes."""
 
 
-H = TypeVar("H", bound=Header)
-
-
 @dataclass(frozen=True, eq=False)
 class SentFrame(Frame):
     id: int | str | None = None
@@ -71,7 +66,7 @@ def split(packet: bytes) -> tuple[bytes, bytes]:
     return packet[_LENGTH_BYTES:end], packet[end:]
 
 
-def unpack(packet: bytes, kind: type[H]) -> tuple[H, SentFrame]:
+def unpack[H: Header](packet: bytes, kind: type[H]) -> tuple[H, SentFrame]:
     text, picture = split(packet)
     try:
         header = kind.model_validate_json(text)

@@ -3,8 +3,6 @@
 A correction adds a version. None is changed or deleted.
 """
 
-from __future__ import annotations
-
 import json
 import threading
 import uuid

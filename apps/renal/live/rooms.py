@@ -1,7 +1,5 @@
 """A room shows one source at a time to all of its viewers."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +19,7 @@ MAX_ROOMS, MAX_VIEWERS = 32, 32
 #: A room that no one watches or pushes to is emptied after this long.
 UNATTENDED_SECONDS = 60
 
-Wake = Callable[[], None]
+type Wake = Callable[[], None]
 
 
 class Room:

@@ -1,7 +1,5 @@
 """Where a room's frames come from."""
 
-from __future__ import annotations
-
 import shutil
 import threading
 import uuid
@@ -9,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Generic, Literal, TypeVar
+from typing import IO, Literal
 
 import numpy as np
 
@@ -23,13 +21,12 @@ from renal_core.measurements.ultrasound import scale_of
 from renal_core.pictures import frames_of
 from renal_core.volume import Volume
 
-T = TypeVar("T")
-Frames = Generator[Frame, None, None]
+type Frames = Generator[Frame]
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
-class Latest(Generic[T]):
+class Latest[T]:
     """Hands items from one thread to another. One that was not taken in time is dropped."""
 
     def __init__(self) -> None:

@@ -1,7 +1,5 @@
 """Whose label files these are, and of which days, from a command's options."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A patient's age and height, from options, DICOM or the datastore."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from contextlib import suppress

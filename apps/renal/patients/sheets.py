@@ -1,7 +1,5 @@
 """The cells of a CSV or Excel file, as text."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -25,7 +23,7 @@ _SEPARATORS = ",;\t|"
 warnings.filterwarnings("ignore", module="openpyxl")
 
 #: A row's line number, and its cells.
-Row = tuple[int, list[str]]
+type Row = tuple[int, list[str]]
 
 
 def readings(path: Path) -> Iterator[tuple[list[Row], int | None]]:

@@ -1,7 +1,5 @@
 """Finding the header of a patient table, reading its rows, and looking scans up in it."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

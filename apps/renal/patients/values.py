@@ -1,7 +1,5 @@
 """Ages, heights, sexes and dates as people type them. What is unclear raises ValueError."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta

@@ -1,7 +1,5 @@
 """The report of one case."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import permutations
 

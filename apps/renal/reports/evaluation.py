@@ -1,7 +1,5 @@
 """The report of an evaluation, with a correlation and a Bland-Altman plot of each quantity."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

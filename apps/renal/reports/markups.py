@@ -1,7 +1,5 @@
 """The measured lines as a 3D Slicer markups file (.mrk.json)."""
 
-from __future__ import annotations
-
 import json
 
 from renal.reports.style import measured_lines

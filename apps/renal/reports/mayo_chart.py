@@ -3,8 +3,6 @@
 The volume axis is logarithmic, so that the limits of the classes are straight.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +11,7 @@ from math import log
 from renal_core.measurements import Figures
 from renal_core.measurements.mayo import AGES, CLASSES, LIMITS_PERCENT, volume_ml_per_m
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 _VOLUMES = (10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 20000, 50000)
 _USUAL_ML_PER_M = (100, 20000)

@@ -1,7 +1,5 @@
 """Meshes as files, written by Open3D."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One-file HTML pages. They run no script and load nothing, and users' text stays text."""
 
-from __future__ import annotations
-
 import base64
 import io
 from pathlib import Path

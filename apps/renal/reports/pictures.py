@@ -1,7 +1,5 @@
 """Pictures of a label: cuts through the scan, and views of its surfaces."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product

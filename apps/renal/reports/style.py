@@ -1,7 +1,5 @@
 """Names and lines that pictures, meshes and markups share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from renal_core.labels import scheme_of
@@ -30,7 +28,7 @@ class Line:
 
 
 def kidney_lines(kidney: Kidney) -> list[Line]:
-    return list(map(Line, ("length", "width", "thickness"), kidney.axes))
+    return list(map(Line, ("length", "width", "thickness"), kidney.axes, strict=True))
 
 
 def measured_lines(anatomy: Anatomy) -> list[Line]:

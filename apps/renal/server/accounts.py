@@ -1,7 +1,5 @@
 """Who may log in. Accounts and tokens are one file, which the server and commands share."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

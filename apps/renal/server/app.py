@@ -1,7 +1,5 @@
 """The ASGI application that both ``renal serve`` and the stock launcher run."""
 
-from __future__ import annotations
-
 import errno
 
 from fastapi import FastAPI, Request

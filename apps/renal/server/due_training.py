@@ -1,7 +1,5 @@
 """Starting the retrainings that are due, one after another."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Mapping

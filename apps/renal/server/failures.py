@@ -1,7 +1,5 @@
 """Failures inside the web framework, answered like ours: one sentence that names the cause."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """Slicer's Next Sample logs in, and then downloads the scan without its token."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 

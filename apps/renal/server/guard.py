@@ -1,7 +1,5 @@
 """Decides, before any route sees it, whether a request is served and for whom."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from urllib.parse import quote, urlencode

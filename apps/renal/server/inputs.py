@@ -1,12 +1,10 @@
 """What routes take from a request: the site, the user, parameters and uploads."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, UploadFile
 from pydantic import BaseModel, ValidationError
@@ -19,8 +17,6 @@ from renal.server.site import Site
 from renal_core.errors import RenalError, UnreadableError
 from renal_core.formats.volumes import CASE_SUFFIXES, split_name
 from renal_core.measurements.mayo import Person
-
-M = TypeVar("M", bound=BaseModel)
 
 #: In place of a model's name, it stands for that of each scan's modality.
 AUTO = "auto"
@@ -83,7 +79,7 @@ def _scratch(site: TheSite) -> Iterator[Path]:
 Scratch = Annotated[Path, Depends(_scratch)]
 
 
-def parse(kind: type[M], text: str) -> M:
+def parse[M: BaseModel](kind: type[M], text: str) -> M:
     """A form field of JSON. The model is the allow-list: other keys are dropped."""
     text = "{}" if text.strip() in ("", "null") else text
     try:

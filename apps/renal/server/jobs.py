@@ -1,7 +1,5 @@
 """Background jobs, reported in the shape that MONAI Label's clients expect."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time
@@ -15,7 +13,7 @@ from renal_core.errors import BusyError, NotFoundError, RenalError, UnavailableE
 logger = logging.getLogger(__name__)
 
 #: Does the work, and returns early once the event is set.
-Work = Callable[[threading.Event], Any]
+type Work = Callable[[threading.Event], Any]
 
 _JOBS_REMEMBERED = 20
 

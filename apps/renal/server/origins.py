@@ -1,7 +1,5 @@
 """Where a request comes from. Each check gives its reason for refusing, or None."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 

@@ -1,7 +1,5 @@
 """Serving a folder of ``static``: its templates, scripts and styles."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A label as a response, in the forms that Slicer and OHIF each expect."""
 
-from __future__ import annotations
-
 import json
 import uuid
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What Slicer's Reviewer says about a label. An approved edit becomes the final label."""
 
-from __future__ import annotations
-
 import re
 import time
 from typing import Annotated, Any, Literal

@@ -1,7 +1,5 @@
 """Running the server without the stock launcher, which starts faster and writes no app folder."""
 
-from __future__ import annotations
-
 import logging
 import signal
 import socket

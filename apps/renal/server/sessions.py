@@ -1,7 +1,5 @@
 """Scans that a client has uploaded for a while, without adding them to the datastore."""
 
-from __future__ import annotations
-
 import secrets
 import shutil
 import threading

@@ -1,7 +1,5 @@
 """Everything that one running server holds, and the work that it does in the background."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from contextlib import suppress

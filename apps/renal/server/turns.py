@@ -1,7 +1,5 @@
 """Lets background work wait while annotators are being served."""
 
-from __future__ import annotations
-
 import threading
 import time
 

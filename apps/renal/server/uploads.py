@@ -3,8 +3,6 @@
 The framework's own parser holds every file open or in memory, which a long series exhausts.
 """
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The labels that annotators are correcting by clicks. Slicer sends its clicks, but no label."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Regions of stored slides as tile cases, which are labelled and learned from like any other."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Masks that users bring: a slide's label to measure, or the tissue to work in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The server's page of a slide or a tile: its report, with links and what is left to do."""
 
-from __future__ import annotations
-
 from urllib.parse import urlencode
 
 import numpy as np

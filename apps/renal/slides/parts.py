@@ -3,8 +3,6 @@
 A slide's annotations are saved first and cut afterwards, so a crash in between loses nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -78,7 +76,7 @@ def _cut(store: Datastore) -> Iterator[tuple[str, str]]:
             catalog.update({slide: {}})
             try:
                 facts = {"version": final.version, "problem": _replace_parts(store, final)}
-            except (NotFoundError, UnavailableError):  # The slide may come back.
+            except NotFoundError, UnavailableError:  # The slide may come back.
                 continue
             catalog.update({slide: facts})
         if facts["problem"]:

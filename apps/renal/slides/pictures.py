@@ -1,7 +1,5 @@
 """The pictures of a biopsy's report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Which regions of a slide have been annotated, or handed out. A tile's id says where it lies."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Iterable

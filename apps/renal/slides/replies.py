@@ -1,7 +1,5 @@
 """A result in the forms that MONAI Label's pathology clients take."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """A biopsy's report."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import log10

@@ -1,7 +1,5 @@
 """What the live model found in a stored slide. All of it can be made again."""
 
-from __future__ import annotations
-
 import base64
 import io
 import json

@@ -1,7 +1,5 @@
 """Annotations that someone submits. The file is kept as it came, and tiles are made from it."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Mapping
 from pathlib import Path

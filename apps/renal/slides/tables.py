@@ -1,7 +1,5 @@
 """A biopsy's measurements as tables of text, which the terminal and the report both show."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from renal.tables import Rows, cell

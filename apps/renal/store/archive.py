@@ -1,7 +1,5 @@
 """A DICOMweb archive. A label goes there as a SEG and a report; nothing there is ever deleted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path

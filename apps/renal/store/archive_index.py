@@ -1,7 +1,5 @@
 """Keeping a catalog of an archive's series up to date."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Iterable
@@ -99,7 +97,7 @@ class ArchiveIndex:
         except UnavailableError as error:
             if error.__cause__:
                 raise
-        except (NotFoundError, ValueError, TypeError, KeyError, AttributeError):
+        except NotFoundError, ValueError, TypeError, KeyError, AttributeError:
             pass
         logger.warning("Passing over the unreadable series %s", text(row, "SeriesInstanceUID"))
         self._due = min(self._due, time.time() + RETRY_SECONDS)

@@ -1,7 +1,5 @@
 """Choosing the folder or the archive that ``--studies`` names."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,14 +1,12 @@
 """What has been learnt about each series or subfolder, so that a restart need not ask again."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from renal.store.workspace import Workspace
 
-Facts = dict[str, Any]
+type Facts = dict[str, Any]
 
 
 class Catalog:

@@ -4,8 +4,6 @@ A saved label is durable in the workspace first. It reaches the folder or archiv
 as soon as that answers.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 import threading

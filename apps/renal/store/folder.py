@@ -1,7 +1,5 @@
 """A study folder in MONAI Label's layout: ``ID.nii.gz`` and ``labels/TAG/ID.nii.gz``."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -298,7 +296,7 @@ def _own_note(file: Path) -> dict[str, Any]:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return _inside(json.loads(path.read_bytes()))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 

@@ -1,7 +1,5 @@
 """DICOM in a study folder's subfolders and .dcm files. Headers are read again only on a change."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

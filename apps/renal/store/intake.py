@@ -1,7 +1,5 @@
 """Bringing the workspace's tables into line with what a folder or archive lists."""
 
-from __future__ import annotations
-
 import json
 import time
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Scans being worked on stay in memory, so that clicks and saves need not read them again."""
 
-from __future__ import annotations
-
 import threading
 
 from cachetools import TTLCache
@@ -12,7 +10,7 @@ from renal_core.volume import Volume
 _BYTES = 600 << 20
 _SECONDS = 900
 
-_Key = tuple[str, str]
+type _Key = tuple[str, str]
 
 
 class OpenScans:

@@ -1,7 +1,5 @@
 """Following Orthanc's change feed, so that the whole archive is seldom searched."""
 
-from __future__ import annotations
-
 import time
 from typing import Any
 
@@ -85,5 +83,5 @@ class OrthancFeed:
             raise UnavailableError(f"the archive answered {response.status_code}")
         try:
             return dict(response.json()) if response.is_success else {}
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return {}

@@ -1,7 +1,5 @@
 """Sending saved labels, and withdrawals, from the workspace to the folder or archive."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time

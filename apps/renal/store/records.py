@@ -1,7 +1,5 @@
 """What the datastore keeps, and what it asks of a folder or an archive."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from dataclasses import dataclass, field

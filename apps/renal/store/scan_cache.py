@@ -1,7 +1,5 @@
 """DICOM scans as NIfTI files, and whole slides as they are, within a bound on their total size."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -38,7 +36,7 @@ IN_USE_SECONDS = 10.0
 _SPARE_BYTES, _SPARE_SHARE = 2e9, 0.05
 
 #: Gives a scan's DICOM files. It may put them in the folder, which is temporary.
-Fetch = Callable[[Scan, Path], Source]
+type Fetch = Callable[[Scan, Path], Source]
 
 
 class ScanCache:

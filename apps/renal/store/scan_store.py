@@ -1,7 +1,5 @@
 """Finding scans in the workspace's tables, telling their modality, and reading them."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from dataclasses import replace
@@ -89,7 +87,7 @@ class ScanStore:
                 self.modality(scan)
             except StorageError:
                 raise
-            except (RenalError, OSError):
+            except RenalError, OSError:
                 # Until the next start it goes by its suffix, so a model lists it with the cause.
                 self._note(scan, "CT" if split_name(scan.name)[1] else "US")
                 self._patch_info(scan, {_UNREADABLE: True})

@@ -1,7 +1,5 @@
 """What a series in an archive is to us: a scan, labels of one, a withdrawal, or nothing."""
 
-from __future__ import annotations
-
 import re
 from datetime import datetime
 from typing import Any

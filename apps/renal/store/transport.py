@@ -1,7 +1,5 @@
 """Connections to an archive, which may close an idle one just as it is used again."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The folder in which a site's label versions, scores, accounts and models are kept."""
 
-from __future__ import annotations
-
 import errno
 import json
 import shutil

@@ -16,7 +16,7 @@ from renal_core.outlines import area_within, bridged
 from renal_core.pictures import Region
 from renal_core.structures import Structure
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 _WITHOUT_AREA = {"dot", "pointset", "points", "measurement", "line", "polyline"}
 _COORDINATE = '<Coordinate Order="%d" X="%.10g" Y="%.10g"/>\n'

@@ -9,7 +9,7 @@ from renal_core.errors import LabelError
 from renal_core.labels import BACKGROUND, EITHER_KIDNEY, Ct, Mr, standard_name
 
 #: A code's value, scheme and meaning.
-Code = tuple[str, str, str]
+type Code = tuple[str, str, str]
 
 KIDNEY: Code = ("64033007", "SCT", "Kidney")
 LIVER: Code = ("10200004", "SCT", "Liver")

@@ -37,7 +37,7 @@ from renal_core.sides import assign_sides, looks_unsided
 from renal_core.volume import SAME_GRID_VOXELS, Volume, bounding_box
 
 #: A layer of a label: its voxels, and the name of each value.
-Layer = tuple[Volume, Mapping[int, str]]
+type Layer = tuple[Volume, Mapping[int, str]]
 
 _UNSIDED = 5
 _IGNORED_NAME = "ignored"

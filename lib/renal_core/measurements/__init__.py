@@ -3,7 +3,7 @@
 from typing import Any
 
 #: A label's measurements, or a part of them, as they appear in JSON.
-Figures = dict[str, Any]
+type Figures = dict[str, Any]
 
 #: The rim of parenchyma that is taken out with a tumour, unless another is asked for.
 DEFAULT_MARGIN_MM = 5.0

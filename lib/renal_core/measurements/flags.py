@@ -23,7 +23,7 @@ _MR_LENGTH_MM = (40.0, 450.0)
 _MR_STRAY_SHARE = 0.005
 _FEWEST_SLICES = 4
 
-Flag = tuple[str, str | None, str]
+type Flag = tuple[str, str | None, str]
 
 
 def flags_of(

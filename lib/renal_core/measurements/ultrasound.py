@@ -21,9 +21,9 @@ from renal_core.volume import Array, Volume, bounding_box
 
 FORMAT_VERSION = 1
 
-View = Literal["coronal", "transverse"]
-Point = tuple[float, float]
-Scale = tuple[float, float]
+type View = Literal["coronal", "transverse"]
+type Point = tuple[float, float]
+type Scale = tuple[float, float]
 
 #: What the long and the short calliper measure in each view.
 DIMENSIONS: dict[View, tuple[str, ...]] = {

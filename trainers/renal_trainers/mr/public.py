@@ -18,7 +18,7 @@ _REAL_SHARE, _PHANTOM_SHARE = 0.42, 0.015
 
 #: For each set: its share of the patches, and whether each simulation of one subject is coronal
 #: and is polycystic.
-_Plan = tuple[str, Callable[[Volume, Volume], Anatomy], float, list[tuple[int, int]]]
+type _Plan = tuple[str, Callable[[Volume, Volume], Anatomy], float, list[tuple[int, int]]]
 _SIMULATED: list[_Plan] = [
     ("mr_chaos_t2", from_chaos, 0.225, [(0, 0), (1, 0), (0, 1), (1, 1), (1, 1), (1, 1)]),
     ("ct_btcv", from_btcv, 0.34, [(0, 0), (1, 0), (0, 1), (1, 1), (1, 1), (1, 1)]),

@@ -128,7 +128,7 @@ def infer_uploaded(
     return inference(parse(Wsi, wsi), file)
 
 
-def _opened(path: Path, um_per_px: float | None) -> "Slide":
+def _opened(path: Path, um_per_px: float | None) -> Slide:
     from renal_core.formats.slide import Slide
     from renal_infers.tiles import colours_and_scale
 
