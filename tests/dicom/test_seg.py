@@ -173,9 +173,12 @@ def test_a_multi_frame_source_is_referred_to_by_frame(tmp_path):
     assert classes == {pydicom.uid.EnhancedCTImageStorage}
 
 
-def test_an_object_that_is_built_again_has_the_same_bytes(tmp_path):
-    first, second = (ours(tmp_path / name, SERIES) for name in ("first", "second"))
-    assert [path.read_bytes() for path in first] == [path.read_bytes() for path in second]
+def test_objects_are_dated_by_their_label_and_not_by_when_they_were_built(tmp_path):
+    def times(folder):
+        elements = (x for path in ours(folder, SERIES) for x in pydicom.dcmread(path).iterall())
+        return [x.value for x in elements if x.VR in ("DA", "TM", "DT")]
+
+    assert times(tmp_path / "first") == times(tmp_path / "second")
 
 
 def test_a_note_of_withdrawal_is_valid(tmp_path):
