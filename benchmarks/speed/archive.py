@@ -6,6 +6,7 @@ import zipfile
 from functools import partial
 from io import BytesIO
 from itertools import islice
+from types import SimpleNamespace
 
 from benchmarks.speed import inputs
 from benchmarks.speed.clients import MODEL, browser_page, served, upload, visit
@@ -120,6 +121,14 @@ def _our_lister(url, folder):
 
 
 def _stock_lister(url, folder):
+    """Its SEG reader needs NumPy 1, so it gets a quicker one that only unpacks the frames."""
+    import SimpleITK
     from monailabel.datastore.dicom import DICOMwebClientX, DICOMWebDatastore
 
+    import pydicom_seg
+
+    def read(seg):
+        return SimpleNamespace(image=SimpleITK.GetImageFromArray(seg.pixel_array))
+
+    pydicom_seg.MultiClassReader = partial(SimpleNamespace, read=read)
     return DICOMWebDatastore(DICOMwebClientX(url=url), {"Modality": "CT"}, str(folder)).datalist
