@@ -513,7 +513,7 @@ class Samples:
         bomb = f'<!DOCTYPE a [<!ENTITY e0 "x">{nested}]>'
         yield "GeoJSON", Format("annotations", ".geojson", geojson(square), bad(geojson) | {
             "too many points": (b"[" + b"[]," * 10_000_000 + b"[]]", LIMIT),
-            "nested": (b"[" * 100_000, "recursion"),
+            "nested": (b"[" * 100_000, "nested too deeply"),
         })  # fmt: skip
         yield "ASAP XML", Format("annotations", ".xml", asap(square), bad(asap) | {
             "points elsewhere": (asap(square, name="&e;", before=outside), "entities"),

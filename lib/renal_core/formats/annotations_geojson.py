@@ -36,7 +36,9 @@ def read_geojson(data: bytes) -> list[tuple[str, shapely.Geometry]]:
     """The class and area of each feature. Points and lines are passed over."""
     try:
         return list(_shapes(json.loads(data)))
-    except (ValueError, OverflowError, RecursionError) as error:
+    except RecursionError:
+        cause = "it is nested too deeply"
+    except (ValueError, OverflowError) as error:
         cause = str(error)[:200]
     except (TypeError, LookupError, AttributeError):
         cause = "expected features, each with a geometry"
