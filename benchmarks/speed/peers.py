@@ -8,14 +8,15 @@ import numpy as np
 import renal
 from benchmarks.speed import inputs, pipelines
 from benchmarks.speed.harness import FAILED, alone, timed
-from benchmarks.speed.inputs import USUAL_CT, ct_title
+from benchmarks.speed.inputs import SMALL_CT, USUAL_CT, ct_title
 from benchmarks.speed.segmenting import LARGE_SLIDE, SMALL_SLIDE, slide_title
 from renal_core.formats.volumes import read_volume
 
+#: Each with the slices that it is given. On the usual number, the last needs over 24 GB.
 _CT_PEERS = {
-    "Koukoutegos et al. (2024), at 1.5 mm": pipelines.koukoutegos,
-    "nnU-Net v2, as TotalSegmentator at 3 mm": pipelines.total_segmentator,
-    "MONAI Label's radiology app": pipelines.radiology_app,
+    "Koukoutegos et al. (2024), at 1.5 mm": (pipelines.koukoutegos, USUAL_CT),
+    "nnU-Net v2, as TotalSegmentator at 3 mm": (pipelines.total_segmentator, USUAL_CT),
+    f"MONAI Label's radiology app, on {SMALL_CT} slices": (pipelines.radiology_app, SMALL_CT),
 }
 _HEADLINE_RUNS = 7
 
@@ -31,10 +32,11 @@ def ct(run):
     device, ours, network, reading = alone(_renal_on_ct, path, run.fresh())
     column, totals = f"{title}, on {device.upper()}", []
     yield {column: "Renal, with its measurements", "Whole pipeline": ours, "Network": network}
-    for name, pipeline in _CT_PEERS.items():
+    for name, (pipeline, slices) in _CT_PEERS.items():
         try:
-            warm_up = None if run.quick else path if device == "cuda" else scrap
-            whole, share = alone(_peer_on_ct, pipeline, device, warm_up, path, run.fresh())
+            given = scrap if run.quick else inputs.ct(run, slices)
+            warm_up = None if run.quick else given if device == "cuda" else scrap
+            whole, share = alone(_peer_on_ct, pipeline, device, warm_up, given, run.fresh())
         except Exception:
             traceback.print_exc()
             yield {column: name, "Whole pipeline": FAILED}
