@@ -29,6 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--start", type=Path, help="weights to go on from; a network with 0 minutes stays as it is"
     )
+    parser.add_argument("--gently", action="store_true", help="in a retraining's small steps")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
 
@@ -51,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A resumed run must not draw the same patches again.
         resumed = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         rng = np.random.default_rng([options.seed, resumed])
-        schedule = recipe.shipping[stage.name, device.type]
+        schedule = (recipe.tuning if options.gently else recipe.shipping)[stage.name, device.type]
         network = Network(stage.architecture)
         if start:
             network.load_arrays(stages[stage.name])
