@@ -28,9 +28,8 @@ _AGREED_SHARE = 0.3
 _MIN_LESION_ML = 0.05
 _MIN_TUMOR_ML = 0.3
 
-#: The mean probability that a lesion, or a tumour, needs over its voxels.
+#: The mean probability that a lesion needs over its voxels.
 _SURE_LESION = 0.7
-_SURE_TUMOR = 0.75
 
 #: In a lesion that is part tumour and part cyst, the minority stays if it is this sure.
 _SURE_MINORITY = 0.9
@@ -98,10 +97,8 @@ def decide_lesions(decided: Array, grid: Volume) -> None:
         own = piece.mask.array
         sureness, tumor_share = lesion[piece.box][own], share[piece.box][own]
         is_tumor = np.average(tumor_share, weights=sureness) > 0.5
-        least_ml, sure = (
-            (_MIN_TUMOR_ML, _SURE_TUMOR) if is_tumor else (_MIN_LESION_ML, _SURE_LESION)
-        )
-        if piece.volume_ml < least_ml or sureness.mean() < sure:
+        least_ml = _MIN_TUMOR_ML if is_tumor else _MIN_LESION_ML
+        if piece.volume_ml < least_ml or sureness.mean() < _SURE_LESION:
             lesion[piece.box][own] = 0
             continue
         _fill(tumor, piece.box, piece, is_tumor)
