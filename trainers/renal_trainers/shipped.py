@@ -27,9 +27,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--steps", type=int, default=math.inf, help="at most, for each network")
     parser.add_argument("--hold-out", action="store_true", help="leave out the validation patients")
     parser.add_argument(
-        "--start", type=Path, help="weights to go on from; a network with 0 minutes stays as it is"
+        "--refine", type=Path, help="weights to go on from in small steps; 0 minutes keep a network"
     )
-    parser.add_argument("--gently", action="store_true", help="in a retraining's small steps")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
 
@@ -42,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(options.seed)
     stages, notes = {}, {"seed": options.seed}
-    start = options.start and load_weights(model, options.start)
+    start = options.refine and load_weights(model, options.refine)
     if start:
         stages, notes = start.stages, notes | {"start": start.notes | {"version": start.version}}
     for stage in model.stages:
@@ -52,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A resumed run must not draw the same patches again.
         resumed = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         rng = np.random.default_rng([options.seed, resumed])
-        schedule = (recipe.tuning if options.gently else recipe.shipping)[stage.name, device.type]
+        schedule = (recipe.tuning if start else recipe.shipping)[stage.name, device.type]
         network = Network(stage.architecture)
         if start:
             network.load_arrays(stages[stage.name])
