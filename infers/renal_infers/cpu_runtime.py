@@ -22,6 +22,10 @@ import openvino  # noqa: E402
 from openvino import Node  # noqa: E402
 from openvino import opset13 as op  # noqa: E402
 
+# OpenVINO fills its table of NumPy types on first use, and two threads that get there at once
+# deadlock on the GIL. Only one thread runs an import.
+openvino.Type.f32.to_dtype()
+
 
 class CpuNetwork:
     """A ``Runnable`` for slices of any size."""

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -50,3 +53,29 @@ def test_weights_are_small_and_only_safetensors_is_loaded(tmp_path):
     torch.save({}, tmp_path / "model.pt")
     with pytest.raises(UnreadableError, match="cannot read the weights"):
         load_weights(MODEL, tmp_path / "model.pt")
+
+
+def test_threads_that_first_use_their_networks_at_once_do_not_deadlock():
+    """In a new process, since OpenVINO sets itself up only once."""
+    program = """
+import sys, threading
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from renal_core.models import CT_KIDNEY_TUMOR as MODEL
+from renal_core.weights import load_weights, shipped_path
+from renal_infers.runtime import load_network
+
+design = MODEL.finder.architecture
+arrays = load_weights(MODEL, shipped_path(MODEL)).stages["finder"]
+networks = [load_network(design, arrays, "cpu") for _ in range(4)]
+together, slices = threading.Barrier(4), np.zeros((1, design.inputs, 8, 8), np.float32)
+
+def first_use(network):
+    together.wait()
+    return network(slices).shape
+
+sys.setswitchinterval(1e-6)
+print(set(ThreadPoolExecutor(4).map(first_use, networks)))
+"""
+    shapes = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=120)
+    assert shapes == "{(1, 2, 8, 8)}\n"
