@@ -26,15 +26,17 @@ _WINDOW, _WIDTHS = 512, (32, 64, 128, 256, 512, 512, 512, 512)
 
 def ct(run):
     scrap = inputs.scrap_ct(run)
-    path, title = (
-        (scrap, "A scrap") if run.quick else (inputs.ct(run, USUAL_CT), ct_title(USUAL_CT))
-    )
-    device, ours, network, reading = alone(_renal_on_ct, path, run.fresh())
+
+    def scan_of(slices):
+        return scrap if run.quick else inputs.ct(run, slices)
+
+    device, ours, network, reading = alone(_renal_on_ct, scan_of(USUAL_CT), run.fresh())
+    title = "A scrap" if run.quick else ct_title(USUAL_CT)
     column, totals = f"{title}, on {device.upper()}", []
     yield {column: "Renal, with its measurements", "Whole pipeline": ours, "Network": network}
     for name, (pipeline, slices) in _CT_PEERS.items():
         try:
-            given = scrap if run.quick else inputs.ct(run, slices)
+            given = scan_of(slices)
             warm_up = None if run.quick else given if device == "cuda" else scrap
             whole, share = alone(_peer_on_ct, pipeline, device, warm_up, given, run.fresh())
         except Exception:
